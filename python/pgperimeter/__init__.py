@@ -1,0 +1,1 @@
+"""A spend and abuse perimeter for AI agents, inside PostgreSQL."""
