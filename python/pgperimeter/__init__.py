@@ -1,1 +1,92 @@
 """A spend and abuse perimeter for AI agents, inside PostgreSQL."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from pgperimeter.errors import (
+    AlreadyExists,
+    BadArgument,
+    CircuitOpen,
+    ConsentRequired,
+    IdempotencyConflict,
+    InputTooLarge,
+    InvalidKey,
+    NotFound,
+    NotPermitted,
+    OverBudget,
+    PerimeterError,
+    Quarantined,
+    RateLimited,
+    RecordFinal,
+    Refused,
+    Replayed,
+    RunEnded,
+    RunTooCostly,
+    SchemaMismatch,
+    TooManyRuns,
+    Unavailable,
+    UnknownRun,
+    UnknownTenant,
+    UnpricedModel,
+)
+
+# These load on first use, so that the quarantine gate needs no driver and the client no Redis.
+_LAZY = {
+    "AsyncPerimeter": "client",
+    "AsyncQuarantine": "quarantine",
+    "AsyncRun": "client",
+    "Decision": "client",
+    "Job": "client",
+    "Perimeter": "client",
+    "Quarantine": "quarantine",
+    "Run": "client",
+}
+
+if TYPE_CHECKING:
+    from pgperimeter.client import AsyncPerimeter, AsyncRun, Decision, Job, Perimeter, Run
+    from pgperimeter.quarantine import AsyncQuarantine, Quarantine
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__
+
+
+__all__ = [
+    "AlreadyExists",
+    "AsyncPerimeter",
+    "AsyncQuarantine",
+    "AsyncRun",
+    "BadArgument",
+    "CircuitOpen",
+    "ConsentRequired",
+    "Decision",
+    "IdempotencyConflict",
+    "InputTooLarge",
+    "InvalidKey",
+    "Job",
+    "NotFound",
+    "NotPermitted",
+    "OverBudget",
+    "Perimeter",
+    "PerimeterError",
+    "Quarantine",
+    "Quarantined",
+    "RateLimited",
+    "RecordFinal",
+    "Refused",
+    "Replayed",
+    "Run",
+    "RunEnded",
+    "RunTooCostly",
+    "SchemaMismatch",
+    "TooManyRuns",
+    "Unavailable",
+    "UnknownRun",
+    "UnknownTenant",
+    "UnpricedModel",
+]
