@@ -1,0 +1,6 @@
+"""`python -m pgperimeter`."""
+
+from pgperimeter.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="pgperimeter")

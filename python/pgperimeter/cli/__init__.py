@@ -1,0 +1,49 @@
+"""The `pgperimeter` command."""
+
+import importlib
+from typing import Any
+
+import click
+import psycopg
+
+from pgperimeter.cli.output import printable
+from pgperimeter.errors import PerimeterError
+
+# Each is imported when it is used, so that one command does not pay for another's libraries.
+_COMMANDS = {
+    "migrate": "pgperimeter.cli.install:migrate",
+    "sql": "pgperimeter.cli.install:sql",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module, attribute = _COMMANDS[cmd_name].split(":")
+        command: click.Command = getattr(importlib.import_module(module), attribute)
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly when `head` closes the pipe
+        except (PerimeterError, psycopg.Error, OSError, UnicodeError) as error:
+            raise click.ClickException(printable(" ".join(_describe(error).split()))) from error
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, psycopg.Error) and error.diag.message_primary:
+        parts = (error.diag.message_primary, error.diag.message_detail, error.diag.message_hint)
+        return ". ".join(part.rstrip(".") for part in parts if part)
+    return str(error)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="pgperimeter")
+def main() -> None:
+    """A spend and abuse perimeter for AI agents, inside PostgreSQL."""

@@ -1,0 +1,48 @@
+"""`migrate` and `sql`: put the schema in a database."""
+
+import click
+
+from pgperimeter.cli import options
+
+_target = click.option(
+    "--to",
+    "target",
+    default="head",
+    show_default=True,
+    metavar="REVISION",
+    help="A revision such as 0001; head is the newest, and base is no schema at all.",
+)
+
+
+@click.command()
+@options.database_url
+@_target
+@click.option("--yes", "-y", is_flag=True, help="Downgrade without asking.")
+def migrate(database_url: str, target: str, yes: bool) -> None:
+    """Install, upgrade or remove the schema.
+
+    It all happens in one transaction, and is safe to run from several machines at once.
+    """
+    from pgperimeter import schema
+
+    try:
+        before, after = schema.migrate(database_url, target, allow_downgrade=yes)
+    except schema.DowngradeRefused as refused:
+        click.confirm(f"{refused} Go on?", abort=True, err=True)
+        before, after = schema.migrate(database_url, target, allow_downgrade=True)
+    if before == after:
+        click.echo(f"Already at revision {after}.")
+    else:
+        click.echo(f"Migrated from revision {before} to {after}.")
+
+
+@click.command()
+@click.option(
+    "--from", "start", default="base", show_default=True, metavar="REVISION", help="The database's revision."
+)
+@_target
+def sql(start: str, target: str) -> None:
+    """Print what migrate would run, as plain SQL."""
+    from pgperimeter import schema
+
+    click.echo(schema.migration_sql(start, target).encode(), nl=False)

@@ -1,0 +1,28 @@
+"""Options that many commands share. They pass `database_url`, `redis_url` and `as_json`."""
+
+from functools import partial
+
+import click
+
+_database_url = partial(
+    click.option,
+    "--database-url",
+    envvar="PGPERIMETER_DATABASE_URL",
+    show_envvar=True,
+    metavar="URL",
+    help="PostgreSQL URL or libpq connection string.",
+)
+_redis_url = partial(
+    click.option,
+    "--redis-url",
+    envvar="PGPERIMETER_REDIS_URL",
+    show_envvar=True,
+    metavar="URL",
+    help="Redis URL.",
+)
+
+database_url = _database_url(required=True)
+optional_database_url = _database_url()
+redis_url = _redis_url()
+required_redis_url = _redis_url(required=True)
+json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")

@@ -1,0 +1,82 @@
+"""Prints results for scripts and for people."""
+
+import dataclasses
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Any
+
+import click
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+_UNWRAPPED = 10_000
+
+
+def printable(text: str) -> str:
+    """Escape the characters that a terminal would act on, such as those of colour codes."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def print_json(value: object) -> None:
+    """Print one JSON document. Money is a string, times are ISO 8601 and bytes are hex."""
+    click.echo(json.dumps(value, indent=2, default=_plain))
+
+
+def print_table(
+    rows: Iterable[Mapping[str, object]],
+    columns: Sequence[str] | None = None,
+    *,
+    title: str | None = None,
+    empty: str = "None.",
+) -> None:
+    """Print rows under their keys, or under `columns` alone. Cells are text, never markup."""
+    rows = list(rows)
+    if title:
+        click.secho(printable(title), bold=True)
+    if not rows:
+        click.echo(printable(empty))
+        return
+    columns = columns or list(rows[0])
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for column in columns:
+        numeric = any(type(row[column]) in (int, float, Decimal) for row in rows)
+        table.add_column(Text(column), justify="right" if numeric else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(_cell(row[column]))) for column in columns))
+    console = Console()
+    if not console.is_terminal:
+        console.width = _UNWRAPPED  # one row a line, for grep
+    console.print(table)
+
+
+def _cell(value: object) -> str:
+    match value:
+        case None:
+            return "-"
+        case bool():
+            return "yes" if value else "no"
+        case datetime():
+            return value.isoformat(" ", "seconds")
+        case dict() | list():
+            return json.dumps(value, default=_plain, ensure_ascii=False)
+        case _:
+            return str(_plain(value))
+
+
+def _plain(value: Any) -> object:
+    match value:
+        case Decimal():
+            digits = f"{value:f}"
+            return digits.rstrip("0").rstrip(".") if "." in digits else digits
+        case date():
+            return value.isoformat()
+        case bytes() | memoryview():
+            return value.hex()
+        case _ if dataclasses.is_dataclass(type(value)):
+            return dataclasses.asdict(value)
+        case _:
+            return str(value)
