@@ -35,15 +35,16 @@ _LAZY = {
     "AsyncPerimeter": "client",
     "AsyncQuarantine": "quarantine",
     "AsyncRun": "client",
+    "Claim": "client",
     "Decision": "client",
-    "Job": "client",
+    "Launch": "client",
     "Perimeter": "client",
     "Quarantine": "quarantine",
     "Run": "client",
 }
 
 if TYPE_CHECKING:
-    from pgperimeter.client import AsyncPerimeter, AsyncRun, Decision, Job, Perimeter, Run
+    from pgperimeter.client import AsyncPerimeter, AsyncRun, Claim, Decision, Launch, Perimeter, Run
     from pgperimeter.quarantine import AsyncQuarantine, Quarantine
 else:
 
@@ -63,12 +64,13 @@ __all__ = [
     "AsyncRun",
     "BadArgument",
     "CircuitOpen",
+    "Claim",
     "ConsentRequired",
     "Decision",
     "IdempotencyConflict",
     "InputTooLarge",
     "InvalidKey",
-    "Job",
+    "Launch",
     "NotFound",
     "NotPermitted",
     "OverBudget",

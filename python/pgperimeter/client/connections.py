@@ -1,0 +1,99 @@
+"""The pool's connections: they check the schema, say why they failed, and never wait for ever."""
+
+import select
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from time import monotonic
+from typing import Any, Self
+
+import psycopg
+from psycopg.abc import PQGen
+
+from pgperimeter.client.plan import AnyConnection, T
+from pgperimeter.errors import PerimeterError, SchemaMismatch, translate
+
+SCHEMA_VERSION = 1
+VERSION_QUERY = "SELECT perimeter.schema_version() AS version"
+
+
+def check_version(row: dict[str, Any] | None) -> None:
+    """Raise unless `VERSION_QUERY` gave the version that this client speaks."""
+    found = row["version"] if row else 0
+    if found != SCHEMA_VERSION:
+        remedy = "upgrade pgperimeter" if found > SCHEMA_VERSION else "run `pgperimeter migrate`"
+        raise SchemaMismatch(
+            f"the database has perimeter schema version {found}, and this client needs {SCHEMA_VERSION}: "
+            + remedy
+        )
+
+
+def is_stale(connection: AnyConnection) -> bool:
+    """Whether the server has hung up on an idle connection, which has no other cause to be readable."""
+    poller = select.poll()
+    poller.register(connection.fileno(), select.POLLIN)
+    return bool(poller.poll(0))
+
+
+@dataclass
+class Link:
+    """What a pool's connections share. The pool connects in the background and would only log why not."""
+
+    patience: float  # seconds of silence after which the server counts as frozen
+    failure: PerimeterError | None = None
+    attempted_at: float = 0
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        """Note the failure of an attempt to connect."""
+        began = monotonic()
+        try:
+            yield
+        except (psycopg.Error, PerimeterError) as error:
+            self.failure = error if isinstance(error, PerimeterError) else translate(error)
+            self.attempted_at = began
+            raise
+
+
+class PooledConnection(psycopg.Connection[dict[str, Any]]):
+    """A connection of `Perimeter`."""
+
+    link: Link
+
+    @classmethod
+    def connect(cls, conninfo: str = "", **options: Any) -> Self:
+        link: Link = options.pop("link")
+        with link.attempt():
+            connection = super().connect(conninfo, **options)
+            connection.link = link
+            try:
+                check_version(connection.execute(VERSION_QUERY).fetchone())
+            except BaseException:
+                connection.close()
+                raise
+            return connection
+
+    def wait(self, gen: PQGen[T], interval: float = 0.1, timeout: float | None = None) -> T:
+        return super().wait(gen, interval, self.link.patience if timeout is None else timeout)
+
+
+class AsyncPooledConnection(psycopg.AsyncConnection[dict[str, Any]]):
+    """A connection of `AsyncPerimeter`."""
+
+    link: Link
+
+    @classmethod
+    async def connect(cls, conninfo: str = "", **options: Any) -> Self:
+        link: Link = options.pop("link")
+        with link.attempt():
+            connection = await super().connect(conninfo, **options)
+            connection.link = link
+            try:
+                check_version(await (await connection.execute(VERSION_QUERY)).fetchone())
+            except BaseException:
+                await connection.close()
+                raise
+            return connection
+
+    async def wait(self, gen: PQGen[T], interval: float = 0.1, timeout: float | None = None) -> T:
+        return await super().wait(gen, interval, self.link.patience if timeout is None else timeout)

@@ -1,0 +1,287 @@
+"""Runs statements and plans on a pool or on a caller's connection, blocking or awaiting.
+
+On the pool a statement is one message, and so one round trip and one transaction, that carries its own
+isolation level and timeout. Nothing is prepared and nothing stays on the session, which suits PgBouncer.
+"""
+
+import asyncio
+import copy
+import math
+import threading
+import time
+from typing import Any, Generic, NoReturn, TypeVar
+from weakref import WeakValueDictionary
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.rows import dict_row
+from psycopg.sql import Literal
+from psycopg_pool import AsyncConnectionPool, ConnectionPool, PoolClosed, PoolTimeout
+
+from pgperimeter.client import values
+from pgperimeter.client.connections import (
+    VERSION_QUERY,
+    AsyncPooledConnection,
+    Link,
+    PooledConnection,
+    check_version,
+    is_stale,
+)
+from pgperimeter.client.plan import AnyConnection, Params, Pause, Plan, Rows, Statement, T
+from pgperimeter.errors import BadArgument, PerimeterError, Unavailable, translate
+
+# The pool's own backoff grows to minutes. Instead it gives up this soon, and waiting callers, who look
+# up this often, start it again.
+_RECONNECT_SECONDS = 0.25
+
+_Share = TypeVar("_Share", threading.Semaphore, asyncio.Semaphore)
+
+
+def _scoped(sql: str, params: Params | None, tenant: str | None, on_behalf_of: str | None) -> Statement:
+    return Statement(sql, params, tenant, settings={"tenant_id": tenant, "on_behalf_of": on_behalf_of})
+
+
+def _fail(error: psycopg.Error | UnicodeEncodeError, statement: Statement) -> NoReturn:
+    if isinstance(error, UnicodeEncodeError):
+        raise BadArgument(f"PostgreSQL cannot store this text: {error.reason}") from None
+    if isinstance(error, PoolClosed):
+        raise PerimeterError("this client is closed") from None
+    if statement.connection and (error.sqlstate or "").startswith("40"):
+        raise error  # a serialization failure or deadlock, which the caller's retry loop must recognise
+    raise translate(error) from error
+
+
+class _Database(Generic[_Share]):
+    def __init__(self, url: str, pool_size: int, timeout: float) -> None:
+        if pool_size < 1 or not 0 < timeout < math.inf:
+            raise BadArgument("pool_size and timeout must be positive")
+        try:
+            conninfo_to_dict(url)
+        except psycopg.Error:  # its message can quote the password
+            raise BadArgument("database_url must look like postgresql://user@host/database") from None
+        self.timeout = timeout
+        # The server times out first, and its answer leaves no doubt about what happened.
+        self._link = Link(patience=timeout + 1)
+        self._begin = (
+            "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;"
+            f"SET LOCAL statement_timeout = {math.ceil(timeout * 1000)};"
+        )
+        # A tenant's writers take turns on its lock anyway, so more connections would only starve others.
+        self._share_size = max(1, pool_size // 3)
+        self._shares: WeakValueDictionary[str | None, _Share] = WeakValueDictionary()
+        self._version_checked = False
+        self._pool_options: dict[str, Any] = {
+            "min_size": 0,
+            "max_size": pool_size,
+            "open": False,
+            "reconnect_timeout": _RECONNECT_SECONDS,
+            "kwargs": {
+                "link": self._link,
+                "autocommit": True,
+                "prepare_threshold": None,
+                "row_factory": dict_row,
+                "client_encoding": "utf8",
+                "connect_timeout": math.ceil(timeout),
+                "fallback_application_name": "pgperimeter",
+            },
+        }
+
+    def _message(self, statement: Statement, connection: AnyConnection) -> str:
+        if not statement.settings:
+            return self._begin + statement.sql
+        settings = "".join(
+            f"SET LOCAL perimeter.{name} = {Literal(values.text(name, setting)).as_string(connection)};"
+            for name, setting in statement.settings.items()
+            if setting is not None
+        )
+        if statement.params is not None:
+            settings = settings.replace("%", "%%")
+        return self._begin + settings + statement.sql
+
+    def _next_wait(self, began: float) -> float:
+        """How long to wait next for a connection. Raises once there is no point."""
+        if self._link.failure and self._link.attempted_at >= began:
+            raise copy.copy(self._link.failure)
+        left = began + self.timeout - time.monotonic()
+        if left <= 0:
+            raise self._no_connection()
+        return min(left, _RECONNECT_SECONDS)
+
+    def _no_connection(self) -> Unavailable:
+        return Unavailable(f"PostgreSQL is unavailable: no connection came free in {self.timeout:g} s")
+
+
+class Database(_Database[threading.Semaphore]):
+    """A pool that opens on first use and raises only `PerimeterError`."""
+
+    def __init__(self, url: str, *, pool_size: int = 10, timeout: float = 5) -> None:
+        super().__init__(url, pool_size, timeout)
+        self._pool = ConnectionPool(url, connection_class=PooledConnection, **self._pool_options)
+
+    def fetch(
+        self,
+        sql: str,
+        params: Params | None = None,
+        *,
+        tenant: str | None = None,
+        on_behalf_of: str | None = None,
+    ) -> Rows:
+        """Run SQL in a transaction of its own, in which the views show `tenant`. Rows are dicts."""
+        return self.execute(_scoped(sql, params, tenant, on_behalf_of))
+
+    def perform(self, plan: Plan[T]) -> T:
+        """Carry out a plan."""
+        try:
+            step = next(plan)
+            while True:
+                if isinstance(step, Pause):
+                    time.sleep(step.seconds)
+                    step = next(plan)
+                    continue
+                try:
+                    rows = self.execute(step)
+                except PerimeterError as error:
+                    step = plan.throw(error)
+                else:
+                    step = plan.send(rows)
+        except StopIteration as stop:
+            result: T = stop.value
+            return result
+
+    def execute(self, statement: Statement) -> Rows:
+        """Run one statement, once."""
+        try:
+            if statement.connection is None:
+                return self._on_pool(statement)
+            if not isinstance(statement.connection, psycopg.Connection):
+                raise BadArgument("connection must be a psycopg.Connection")
+            with psycopg.ClientCursor(statement.connection, row_factory=dict_row) as cursor:
+                if not self._version_checked:
+                    check_version(cursor.execute(VERSION_QUERY).fetchone())
+                    self._version_checked = True
+                return cursor.execute(statement.sql, statement.params).fetchall()
+        except (psycopg.Error, UnicodeEncodeError) as error:
+            _fail(error, statement)
+
+    def close(self) -> None:
+        """Close the pool."""
+        self._pool.close()
+
+    def _on_pool(self, statement: Statement) -> Rows:
+        began = time.monotonic()
+        share = self._shares.setdefault(statement.tenant, threading.Semaphore(self._share_size))
+        if not share.acquire(timeout=self.timeout):
+            raise self._no_connection()
+        try:
+            connection = self._connection(began)
+            try:
+                cursor = psycopg.ClientCursor(connection)
+                cursor.execute(self._message(statement, connection), statement.params).set_result(-1)
+                return cursor.fetchall() if cursor.rownumber is not None else []
+            finally:
+                self._pool.putconn(connection)
+        finally:
+            share.release()
+
+    def _connection(self, began: float) -> PooledConnection:
+        if self._pool.closed:
+            self._pool.open()
+        while True:
+            try:
+                connection = self._pool.getconn(self._next_wait(began))
+            except PoolTimeout:
+                continue
+            if not is_stale(connection):
+                return connection
+            connection.close()
+            self._pool.putconn(connection)
+
+
+class AsyncDatabase(_Database[asyncio.Semaphore]):
+    """`Database` for asyncio."""
+
+    def __init__(self, url: str, *, pool_size: int = 10, timeout: float = 5) -> None:
+        super().__init__(url, pool_size, timeout)
+        self._pool = AsyncConnectionPool(url, connection_class=AsyncPooledConnection, **self._pool_options)
+
+    async def fetch(
+        self,
+        sql: str,
+        params: Params | None = None,
+        *,
+        tenant: str | None = None,
+        on_behalf_of: str | None = None,
+    ) -> Rows:
+        """Run SQL in a transaction of its own, in which the views show `tenant`. Rows are dicts."""
+        return await self.execute(_scoped(sql, params, tenant, on_behalf_of))
+
+    async def perform(self, plan: Plan[T]) -> T:
+        """Carry out a plan."""
+        try:
+            step = next(plan)
+            while True:
+                if isinstance(step, Pause):
+                    await asyncio.sleep(step.seconds)
+                    step = next(plan)
+                    continue
+                try:
+                    rows = await self.execute(step)
+                except PerimeterError as error:
+                    step = plan.throw(error)
+                else:
+                    step = plan.send(rows)
+        except StopIteration as stop:
+            result: T = stop.value
+            return result
+
+    async def execute(self, statement: Statement) -> Rows:
+        """Run one statement, once."""
+        try:
+            if statement.connection is None:
+                return await self._on_pool(statement)
+            if not isinstance(statement.connection, psycopg.AsyncConnection):
+                raise BadArgument("connection must be a psycopg.AsyncConnection")
+            async with psycopg.AsyncClientCursor(statement.connection, row_factory=dict_row) as cursor:
+                if not self._version_checked:
+                    check_version(await (await cursor.execute(VERSION_QUERY)).fetchone())
+                    self._version_checked = True
+                return await (await cursor.execute(statement.sql, statement.params)).fetchall()
+        except (psycopg.Error, UnicodeEncodeError) as error:
+            _fail(error, statement)
+
+    async def close(self) -> None:
+        """Close the pool."""
+        await self._pool.close()
+
+    async def _on_pool(self, statement: Statement) -> Rows:
+        began = time.monotonic()
+        share = self._shares.setdefault(statement.tenant, asyncio.Semaphore(self._share_size))
+        try:
+            async with asyncio.timeout(self.timeout if share.locked() else None):
+                await share.acquire()
+        except TimeoutError:
+            raise self._no_connection() from None
+        try:
+            connection = await self._connection(began)
+            try:
+                cursor = psycopg.AsyncClientCursor(connection)
+                await cursor.execute(self._message(statement, connection), statement.params)
+                await cursor.set_result(-1)
+                return await cursor.fetchall() if cursor.rownumber is not None else []
+            finally:
+                await self._pool.putconn(connection)
+        finally:
+            share.release()
+
+    async def _connection(self, began: float) -> AsyncPooledConnection:
+        if self._pool.closed:
+            await self._pool.open()
+        while True:
+            try:
+                connection = await self._pool.getconn(self._next_wait(began))
+            except PoolTimeout:
+                continue
+            if not is_stale(connection):
+                return connection
+            await connection.close()
+            await self._pool.putconn(connection)

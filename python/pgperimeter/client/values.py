@@ -1,0 +1,65 @@
+"""Python values as PostgreSQL can take them. Ranges and formats are SQL's to check."""
+
+import json
+import re
+from decimal import Decimal, InvalidOperation
+from typing import TypeAlias
+from uuid import UUID
+
+from pgperimeter.errors import BadArgument
+
+Money: TypeAlias = Decimal | str | int | float
+
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_ESCAPED_NUL = re.compile(r"(?<!\\)(?:\\\\)*+\\u0000")
+
+
+def money(name: str, amount: Money) -> Decimal:
+    """An exact amount. A float is read as it prints, so 0.1 is one tenth."""
+    try:
+        return Decimal(str(amount))
+    except InvalidOperation:
+        raise BadArgument(f"{name} must be an amount of money, not {amount!r:.60}") from None
+
+
+def text(name: str, value: object) -> str:
+    """Text that PostgreSQL can store unchanged."""
+    if not isinstance(value, str):
+        raise BadArgument(f"{name} must be text, not {type(value).__name__}")
+    if "\0" in value or (not value.isascii() and _UNSTORABLE.search(value)):
+        raise BadArgument(f"{name} holds a NUL or a lone surrogate, which PostgreSQL cannot store")
+    return value
+
+
+def storable(message: str) -> str:
+    """Text with what PostgreSQL cannot store replaced, so that a message never keeps spend unbooked."""
+    return _UNSTORABLE.sub("\ufffd", message)
+
+
+def whole(name: str, value: object) -> int:
+    """A whole number. PostgreSQL would round any other."""
+    if not isinstance(value, int) or isinstance(value, bool):
+        raise BadArgument(f"{name} must be a whole number, not {type(value).__name__}")
+    return value
+
+
+def uuid_text(name: str, value: UUID | str) -> str:
+    """A UUID, given as one or as text."""
+    return str(value) if isinstance(value, UUID) else text(name, value)
+
+
+def json_text(name: str, value: object) -> str:
+    """Serialised JSON that `jsonb` can store."""
+    serialised = text(name, value)
+    if "\\u0000" in serialised and _ESCAPED_NUL.search(serialised):
+        raise BadArgument(f"{name} holds a NUL, which PostgreSQL cannot store")
+    return serialised
+
+
+def serialise(name: str, value: object) -> str:
+    """A value as JSON that `jsonb` can store."""
+    try:
+        serialised = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise BadArgument(f"{name} is not JSON: {error}") from None
+    return json_text(name, serialised)
