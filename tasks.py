@@ -1,13 +1,113 @@
 """The project's tasks. Run them with `./dev TASK`."""
 
-from invoke.context import Context
-from invoke.tasks import task
+import argparse
+import contextlib
+import os
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NoReturn
 
-from tooling import ROOT
+import psycopg
+from invoke.context import Context
+from invoke.exceptions import Exit
+from invoke.tasks import task
+from tooling import ROOT, plpgsql
+from tooling import reference as sql_reference
 from tooling.revision import Migrations
+from tooling.server import server_with_owner
+
+from pgperimeter.cli.selftest import report
+from pgperimeter.doctor._drift import record_fingerprints
+from pgperimeter.errors import PerimeterError
+from pgperimeter.schema import scratch_database
+from pgperimeter.selftest import run_suite
+
+_POSTGRES_HELP = {"postgres": "Major version of PostgreSQL, 15 to 18. Default: the newest installed."}
 
 
 @task
-def revision(c: Context) -> None:
-    """Freeze sql/ into the newest migration."""
-    Migrations(ROOT).regenerate()
+def demo(c: Context) -> None:
+    """Show the perimeter stopping real abuse on private servers. --serve leaves the console up."""
+    _become("pgperimeter", "demo", *_forwarded())
+
+
+@task(help=_POSTGRES_HELP)
+def test(c: Context, postgres: str = "") -> None:
+    """Run pgTAP, then pytest. Other arguments go to pytest."""
+    version, arguments = _version_and_rest(postgres)
+    _run_pgtap(version, [])
+    _become("pytest", *([f"--postgres={version}"] if version else []), *arguments)
+
+
+@task(help=_POSTGRES_HELP)
+def pgtap(c: Context, postgres: str = "") -> None:
+    """Run the pgTAP suite, or the files and directories given."""
+    _run_pgtap(*_version_and_rest(postgres))
+
+
+@task
+def lint(c: Context) -> None:
+    """Check Python with ruff and mypy, and SQL with sqlfluff and plpgsql_check."""
+    tools = ["ruff check . dev", "ruff format --check . dev", "mypy", "sqlfluff lint sql"]
+    failed = [tool for tool in tools if subprocess.run([sys.executable, "-m", *tool.split()]).returncode]
+    with _plain_errors():
+        failed += [] if plpgsql.check_functions() else ["plpgsql_check"]
+    if failed:
+        raise Exit(f"Failed: {'; '.join(failed)}")
+
+
+@task(help={"new": "Stack a new revision of this name.", "release": "Seal the revisions against rewriting."})
+def revision(c: Context, new: str = "", release: bool = False) -> None:
+    """Freeze sql/ into the newest migration, and regenerate what is read from its catalog."""
+    migrations = Migrations(ROOT)
+    with _plain_errors():
+        if new:
+            print(f"Type any ALTERs into {migrations.stack(new)}/alter_*.sql, then run `./dev revision`.")
+            return
+        migrations.regenerate()
+        reference(c)
+        if release:
+            migrations.release()
+
+
+@task
+def reference(c: Context) -> None:
+    """Generate docs/sql-reference.md, and the fingerprints that `doctor` compares a schema with."""
+    with _plain_errors(), server_with_owner() as (_, owner_url), scratch_database(owner_url) as url:
+        (ROOT / "docs/sql-reference.md").write_text(sql_reference.render(url), "utf-8")
+        record_fingerprints(url)
+
+
+def _run_pgtap(version: int | None, paths: Sequence[str]) -> None:
+    with _plain_errors(), server_with_owner(version) as (server, owner_url):
+        print(f"PostgreSQL {server.version}, from {server.bindir}")
+        if not report(run_suite(owner_url, server.bindir / "psql", list(map(Path, paths)))):
+            raise Exit(code=1)
+
+
+def _forwarded() -> list[str]:
+    """The arguments after `--`, which `./dev` inserts. invoke's own `remainder` loses their quoting."""
+    return sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
+
+
+def _version_and_rest(postgres: str) -> tuple[int | None, list[str]]:
+    parser = argparse.ArgumentParser(prog="./dev", allow_abbrev=False)
+    parser.add_argument("--postgres", type=int, default=postgres or None)
+    known, rest = parser.parse_known_args(_forwarded())
+    return known.postgres, rest
+
+
+def _become(module: str, *arguments: str) -> NoReturn:
+    """Replace this process, so that signals reach the program that has servers to stop."""
+    sys.stdout.flush()
+    os.execv(sys.executable, [sys.executable, "-m", module, *arguments])
+
+
+@contextlib.contextmanager
+def _plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except (PerimeterError, psycopg.Error) as error:
+        raise Exit(f"Error: {error}") from error

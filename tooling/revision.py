@@ -58,7 +58,9 @@ class Migrations:
         if all(self._read(newest, name) == text for name, text in frozen.items()):
             return
         if newest in self._seals():
-            raise MigrationError(f"revision {newest} is released: start another with `./dev revision --new NAME`")
+            raise MigrationError(
+                f"revision {newest} is released: start another with `./dev revision --new NAME`"
+            )
         for name, text in frozen.items():
             (self._versions / newest / name).write_text(text, "utf-8")
 

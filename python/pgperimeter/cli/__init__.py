@@ -12,6 +12,7 @@ from pgperimeter.errors import PerimeterError
 # Each is imported when it is used, so that one command does not pay for another's libraries.
 _COMMANDS = {
     "migrate": "pgperimeter.cli.install:migrate",
+    "selftest": "pgperimeter.cli.selftest:selftest",
     "sql": "pgperimeter.cli.install:sql",
 }
 

@@ -72,7 +72,7 @@ class LocalPostgres(Server):
             self._initdb()
 
     def _initdb(self) -> None:
-        command = [self.bindir / "initdb", "--username=postgres", "--auth=scram-sha-256", "--pwprompt"]
+        command = [f"{self.bindir}/initdb", "--username=postgres", "--auth=scram-sha-256", "--pwprompt"]
         command += ["--encoding=UTF8", "--locale=C", *([] if self._durable else ["--no-sync"])]
         with self._process_options() as options:
             # With no terminal in its new session, initdb prompts on stdin: the password stays off argv.
@@ -98,9 +98,11 @@ class LocalPostgres(Server):
         if account := unprivileged():  # a base backup reads every file in the directory
             for path in (self._password_file, self.log_file):
                 os.chown(path, account["user"], account["group"])
-        command = [self.bindir / "postgres", *self._arguments()]
+        command = [f"{self.bindir}/postgres", *self._arguments()]
         with self._process_options() as options:
-            return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **options)
+            return subprocess.Popen[bytes](
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **options
+            )
 
     @contextlib.contextmanager
     def _process_options(self) -> Iterator[dict[str, Any]]:

@@ -36,7 +36,9 @@ def migrate(database_url: str, revision: str = "head", *, allow_downgrade: bool 
         with engine.begin() as connection:
             start = _lock(connection, revisions)
             if revisions.descends(start, target) and not allow_downgrade:
-                loss = "drops every tenant, run, ledger entry and chain" if target == BASE else "may drop data"
+                loss = (
+                    "drops every tenant, run, ledger entry and chain" if target == BASE else "may drop data"
+                )
                 raise DowngradeRefused(f"Going from revision {start} to {target} {loss}.")
             _run_online(connection, revisions, start, target)
     except sqlalchemy.exc.DBAPIError as error:

@@ -1,0 +1,40 @@
+"""Lints the bodies of PL/pgSQL functions, which sqlfluff cannot see into."""
+
+import os
+
+import psycopg
+
+from pgperimeter.local import LocalPostgres
+from pgperimeter.schema import scratch_database
+
+# A trigger function is checked once for each table that it fires on.
+_FINDINGS = """
+SELECT DISTINCT format('%s line %s: %s: %s', p.oid::regproc, c.lineno, c.level, c.message)
+FROM pg_proc AS p
+JOIN pg_language AS l ON l.oid = p.prolang AND l.lanname = 'plpgsql'
+LEFT JOIN pg_trigger AS t ON t.tgfoid = p.oid
+CROSS JOIN plpgsql_check_function_tb(
+    p.oid, relid => coalesce(t.tgrelid, 0), oldtable => t.tgoldtable, newtable => t.tgnewtable,
+    fatal_errors => false, security_warnings => true
+) AS c
+WHERE p.pronamespace IN ('perimeter'::regnamespace, 'perimeter_private'::regnamespace)
+ORDER BY 1
+"""
+
+
+def check_functions() -> bool:
+    """Print what plpgsql_check finds in the migrated schema. Returns whether that is nothing."""
+    with (
+        LocalPostgres(durable=False) as server,
+        scratch_database(server.url) as url,
+        psycopg.connect(url) as connection,
+    ):
+        if not connection.execute(
+            "SELECT 1 FROM pg_available_extensions WHERE name = 'plpgsql_check'"
+        ).rowcount:
+            print(f"Function bodies were not checked: install postgresql-{server.version}-plpgsql-check.")
+            return not os.environ.get("CI")
+        connection.execute("CREATE EXTENSION plpgsql_check")
+        findings = [finding for (finding,) in connection.execute(_FINDINGS)]
+    print("\n".join(findings) or "plpgsql_check found nothing.")
+    return not findings
