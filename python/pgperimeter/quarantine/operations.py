@@ -21,7 +21,7 @@ _WRITE_WITHIN_MS = int(ADMIN_SECONDS * 500)  # half the wait: the other half is 
 _REMEMBER_MS = 300_000  # an epoch or a release must outlast any write that is on its way
 _RESTORED_MS = 30_000  # bounds how long an evicted throttle, or one older than a snapshot, is missing
 _PAGE = 500
-_LARGEST = 2**31 - 1
+LARGEST = 2**31 - 1
 
 
 class Fence(NamedTuple):
@@ -33,8 +33,8 @@ class Fence(NamedTuple):
 
 def whole_number(name: str, value: int, least: int = 1) -> int:
     """Refuse a number that would stop a script half way, and so leave a key with no expiry."""
-    if type(value) is not int or not least <= value <= _LARGEST:
-        raise BadArgument(f"{name} must be a whole number from {least} to {_LARGEST}, not {value!r}")
+    if type(value) is not int or not least <= value <= LARGEST:
+        raise BadArgument(f"{name} must be a whole number from {least} to {LARGEST}, not {value!r}")
     return value
 
 
