@@ -14,6 +14,7 @@ _COMMANDS = {
     "migrate": "pgperimeter.cli.install:migrate",
     "selftest": "pgperimeter.cli.selftest:selftest",
     "sql": "pgperimeter.cli.install:sql",
+    "threats": "pgperimeter.cli.threats:threats",
 }
 
 

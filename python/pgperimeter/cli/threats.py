@@ -1,0 +1,130 @@
+"""`pgperimeter threats`: see, release and throttle quarantined agents."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import asdict
+
+import click
+
+from pgperimeter.cli import options
+from pgperimeter.cli.output import print_json, print_table, printable
+from pgperimeter.client.database import Database
+from pgperimeter.threats import Threats, review
+
+_on_behalf_of = click.option("--on-behalf-of", metavar="NAME", help="The person to seal as the actor.")
+
+
+@contextmanager
+def _open(database_url: str, redis_url: str) -> Iterator[Threats]:
+    with closing(Database(database_url)) as database, Threats(database, redis_url) as gate:
+        yield gate
+
+
+def _report(as_json: bool, result: dict[str, object], sentence: str) -> None:
+    if as_json:
+        print_json(result)
+    else:
+        click.echo(printable(sentence))
+
+
+@click.group()
+def threats() -> None:
+    """See, release and throttle quarantined agents."""
+
+
+@threats.command("list")
+@click.argument("tenant")
+@options.database_url
+@options.required_redis_url
+@options.json_flag
+def list_(tenant: str, database_url: str, redis_url: str, as_json: bool) -> None:
+    """List a tenant's quarantined agents, with the seconds that each has left."""
+    with _open(database_url, redis_url) as gate:
+        rows = [asdict(threat) for threat in gate.quarantined(tenant)]
+    if as_json:
+        print_json(rows)
+    else:
+        print_table(rows, empty="No agent is quarantined.")
+
+
+@threats.command()
+@click.argument("tenant")
+@click.argument("agent")
+@click.option("--limit", default=20, show_default=True, help="How many events to show.")
+@click.option("--before", type=int, metavar="SEQ", help="Show the events before this one.")
+@options.database_url
+@options.required_redis_url
+@options.json_flag
+def show(
+    tenant: str, agent: str, limit: int, before: int | None, database_url: str, redis_url: str, as_json: bool
+) -> None:
+    """Show an agent's state and its recent history from the chain."""
+    with _open(database_url, redis_url) as gate:
+        threat = gate.inspect(tenant, agent)
+        history = gate.history(tenant, agent, before_seq=before, limit=limit)
+    state = asdict(threat) if threat else {"agent_id": agent, "retry_after": None}
+    sentence = f"{agent} is not quarantined."
+    if threat:
+        reason = f" ({threat.reason})" if threat.reason else ""
+        sentence = f"{agent} is quarantined for {threat.retry_after} s more. {threat.message}{reason}"
+    _report(as_json, {**state, "quarantined": threat is not None, "history": history}, sentence)
+    if not as_json:
+        print_table(history, empty="The chain has no events for it.")
+
+
+@threats.command()
+@click.argument("tenant")
+@click.argument("agent")
+@_on_behalf_of
+@options.database_url
+@options.required_redis_url
+@options.json_flag
+def release(
+    tenant: str, agent: str, on_behalf_of: str | None, database_url: str, redis_url: str, as_json: bool
+) -> None:
+    """End an agent's quarantine or throttle, and clear its counter."""
+    with _open(database_url, redis_url) as gate:
+        released = gate.release(tenant, agent, on_behalf_of=on_behalf_of)
+    sentence = f"Released {agent}." if released else f"{agent} was not quarantined. Its counter is cleared."
+    _report(as_json, {"agent_id": agent, "released": released}, sentence)
+
+
+@threats.command()
+@click.argument("tenant")
+@click.argument("agent")
+@click.option("--seconds", type=int, required=True, help="How long: 60 to 86400.")
+@click.option("--reason", required=True, help="Why. It is sealed, and the agent is not told.")
+@_on_behalf_of
+@options.database_url
+@options.required_redis_url
+@options.json_flag
+def throttle(
+    tenant: str,
+    agent: str,
+    seconds: int,
+    reason: str,
+    on_behalf_of: str | None,
+    database_url: str,
+    redis_url: str,
+    as_json: bool,
+) -> None:
+    """Quarantine an agent, as an operator. A longer quarantine is never shortened."""
+    with _open(database_url, redis_url) as gate:
+        left = gate.throttle(tenant, agent, seconds, reason, on_behalf_of=on_behalf_of)
+    _report(as_json, {"agent_id": agent, "retry_after": left}, f"{agent} is quarantined for {left} s.")
+
+
+@threats.command()
+@click.option("--hours", default=24, show_default=True, help="How far back to look.")
+@click.option("--limit", default=100, show_default=True, help="How many agents to show.")
+@options.database_url
+@options.json_flag
+def queue(hours: int, limit: int, database_url: str, as_json: bool) -> None:
+    """Review abuse, as an operator: agents of every tenant by recent quarantines and refusals."""
+    query = review.abuse_queue(hours, limit)
+    with closing(Database(database_url)) as database:
+        rows = database.fetch(query.statement, query.arguments)
+    if as_json:
+        print_json(rows)
+    else:
+        print_table(rows, empty="No agent was refused in that time.")
