@@ -47,7 +47,8 @@ def check_durability(db: Connection) -> Iterator[Finding]:
     """Settings under which a commit can be lost."""
     switched_off = """
         SELECT name FROM pg_settings
-        WHERE name = ANY(%s) AND setting = 'off' AND source NOT IN ('database', 'user', 'database user', 'global')
+        WHERE name = ANY(%s) AND setting = 'off'
+            AND source NOT IN ('database', 'user', 'database user', 'global')
     """
     for (name,) in db.execute(switched_off, [list(_NOT_DURABLE)]):
         report = warning if name == "full_page_writes" else fault

@@ -1,0 +1,150 @@
+"""Doctor passes a sound installation, and finds each fault planted for it."""
+
+import psycopg
+import pytest
+import redis
+from psycopg.conninfo import make_conninfo
+
+from pgperimeter.doctor import _server
+from pgperimeter.local import LocalRedis
+
+RUNS = "perimeter_private.runs"
+VERSION = "FUNCTION perimeter.schema_version()"
+
+
+def kinds(findings):
+    return {(finding["check"], finding["severity"]) for finding in findings}
+
+
+def test_a_sound_installation_has_no_findings(cli, doctor, redis_url):
+    assert doctor("--redis-url", redis_url) == []
+    result = cli("doctor", env={"PGPERIMETER_REDIS_URL": redis_url})
+    assert "ok      redis" in result.stdout
+    assert "Faults: 0. Warnings: 0." in result.stdout
+
+
+def test_session_settings_are_not_mistaken_for_drift(doctor, database_url):
+    options = "-csearch_path=perimeter,perimeter_private -cquote_all_identifiers=on -cIntervalStyle=iso_8601"
+    assert doctor("--database-url", make_conninfo(database_url, options=options)) == []
+
+
+def test_a_service_login_finds_no_fault(doctor, database_url):
+    findings = doctor("--database-url", make_conninfo(database_url, user="intake"))
+    assert {finding["severity"] for finding in findings} <= {"warning"}
+
+
+@pytest.mark.parametrize(
+    ("planted", "check", "severity"),
+    [
+        (f"ALTER TABLE {RUNS} DISABLE ROW LEVEL SECURITY", "row security", "fault"),
+        (f"ALTER TABLE {RUNS} FORCE ROW LEVEL SECURITY", "row security", "fault"),
+        (f"CREATE POLICY everyone ON {RUNS} USING (true)", "drift", "fault"),
+        (f"GRANT EXECUTE ON {VERSION} TO PUBLIC", "grants", "fault"),
+        (f"GRANT UPDATE (status) ON {RUNS} TO intake", "grants", "fault"),
+        ("GRANT SELECT ON perimeter.audit TO perimeter_service", "grants", "fault"),
+        ("GRANT SELECT ON perimeter.audit TO intake", "grants", "warning"),
+        ("REVOKE SELECT ON perimeter.runs FROM perimeter_service", "grants", "fault"),
+        (f"ALTER TABLE {RUNS} DISABLE TRIGGER ALL", "triggers", "fault"),
+        ("ALTER ROLE intake SET session_replication_role = replica", "triggers", "fault"),
+        ("ALTER ROLE intake BYPASSRLS", "logins", "fault"),
+        ("ALTER ROLE intake SUPERUSER", "logins", "fault"),
+        ("REVOKE intake FROM app_owner; GRANT app_owner TO intake", "logins", "fault"),
+        ("DROP ROLE intake", "bindings", "warning"),
+        ("DROP ROLE intake; CREATE ROLE intake", "bindings", "warning"),
+        ("ALTER DATABASE app SET synchronous_commit = off", "durability", "fault"),
+        ("ALTER ROLE intake IN DATABASE app SET synchronous_commit = 'false'", "durability", "fault"),
+    ],
+)
+def test_a_planted_fault_is_found_and_its_fix_works(doctor, superuser, planted, check, severity):
+    superuser.execute(planted)
+    findings = doctor()
+    assert kinds(findings) == {(check, severity)}
+    for finding in findings:
+        superuser.execute(finding["fix"].removeprefix("Run: "))
+    assert doctor() == []
+
+
+@pytest.mark.parametrize(
+    ("planted", "named", "severity"),
+    [
+        (f"DROP {VERSION}", "schema_version() is missing", "fault"),
+        (f"ALTER {VERSION} SET work_mem = '1MB'", "schema_version() is altered", "fault"),
+        (
+            "ALTER VIEW perimeter.runs SET (security_invoker = false)",
+            "view perimeter.runs is altered",
+            "fault",
+        ),
+        (f"ALTER TABLE {RUNS} ALTER user_id SET DEFAULT 'x'", "user_id is altered", "fault"),
+        (f"CREATE INDEX mine ON {RUNS} (user_id)", "mine was added", "warning"),
+    ],
+)
+def test_drift_is_named(doctor, db, planted, named, severity):
+    db.execute(planted)
+    (finding,) = [finding for finding in doctor() if finding["check"] == "drift"]
+    assert named in finding["problem"]
+    assert finding["severity"] == severity
+
+
+def test_a_replaced_clock_is_a_fault(doctor, clock):
+    clock.advance(1)
+    assert kinds(doctor()) == {("clock", "fault")}
+
+
+def test_a_missing_or_newer_schema_is_a_fault(cli, doctor, db):
+    db.execute("UPDATE perimeter_private.alembic_version SET version_num = '9999'")
+    (newer,) = doctor()
+    assert "newer" in newer["problem"]
+    db.execute("DROP SCHEMA perimeter, perimeter_private CASCADE")
+    assert "pgperimeter migrate" in cli("doctor").stdout
+    assert kinds(doctor()) == {("version", "fault")}
+
+
+def test_a_server_without_fsync_is_a_fault(doctor, postgres):
+    findings = [
+        finding for finding in doctor("--database-url", postgres.url) if finding["check"] == "durability"
+    ]
+    assert {(finding["problem"].split()[0], finding["severity"]) for finding in findings} == {
+        ("fsync", "fault"),
+        ("full_page_writes", "warning"),
+    }
+
+
+def test_long_transactions_are_warnings(doctor, database_url, db, monkeypatch):
+    with psycopg.connect(database_url) as other:
+        other.execute("SELECT 1")
+        assert doctor() == []
+        monkeypatch.setattr(_server, "LONG_TRANSACTION_SECONDS", 0)
+        (finding,) = doctor()
+        assert finding["severity"] == "warning"
+        assert f"pg_terminate_backend({other.info.backend_pid})" in finding["fix"]
+    db.execute("BEGIN; PREPARE TRANSACTION 'forgotten'")
+    findings = doctor()
+    db.execute("ROLLBACK PREPARED 'forgotten'")
+    assert any("ROLLBACK PREPARED 'forgotten'" in finding["fix"] for finding in findings)
+
+
+def test_an_unreachable_database_is_a_fault(doctor, database_url):
+    assert kinds(doctor("--database-url", make_conninfo(database_url, dbname="absent"))) == {
+        ("database", "fault")
+    }
+
+
+def test_redis_that_evicts_is_full_follows_or_is_down(doctor, redis_url):
+    with LocalRedis(durable=False) as server, redis.Redis.from_url(server.url) as client:
+
+        def problem():
+            (finding,) = doctor("--redis-url", server.url)
+            return finding["severity"], finding["problem"]
+
+        client.config_set("maxmemory", "1gb")
+        client.config_set("maxmemory-policy", "volatile-lru")
+        assert problem()[0] == "warning"
+        client.config_set("maxmemory-policy", "noeviction")
+        client.config_set("maxmemory", 1)
+        assert problem() == ("fault", "Redis is out of memory, so the quarantine gate is open.")
+        client.config_set("maxmemory", 0)
+        client.replicaof("127.0.0.1", redis_url.split(":")[-1].removesuffix("/0"))
+        assert "replica" in problem()[1]
+        server.stop()
+        assert "cannot be reached" in problem()[1]
+        assert server.password not in problem()[1]
