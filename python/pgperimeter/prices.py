@@ -35,13 +35,16 @@ def price(response: Any, *, provider: str | None = None) -> Decimal:
     model = isinstance(data, Mapping) and (data.get("model") or data.get("modelVersion"))
     if not isinstance(model, str):
         raise UnpricedModel(f"{type(response).__name__} is not an amount, nor a response that names a model")
+    shape = str(data.get("object") or data.get("type"))
+    if shape == "list":  # OpenAI's embeddings, whose names genai-prices does not trace to their maker
+        provider = provider or "openai"
     try:
         seller, listed = get_snapshot().find_provider_model(model, None, provider, None)
     except LookupError as error:
         raise UnpricedModel(f"no price is known for model {model!r}: {error}") from None
 
     tier = data.get("service_tier")
-    for flavor in _FLAVORS.get(str(data.get("object") or data.get("type")), ("default", "chat")):
+    for flavor in _FLAVORS.get(shape, ("default", "chat")):
         with suppress(ValueError):  # the provider has no such flavor, or the usage has another shape
             _, usage = seller.extract_usage(data, api_flavor=flavor)
             context = {"service_tier": tier} if tier else None

@@ -3,11 +3,11 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
-from typing import Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from psycopg import AsyncConnection
 
-from pgperimeter.client import calls, worker
+from pgperimeter.client import calls, gating, worker
 from pgperimeter.client.background import Background
 from pgperimeter.client.database import AsyncDatabase
 from pgperimeter.client.keeping import AsyncKeeper
@@ -16,6 +16,9 @@ from pgperimeter.client.merging import Merger
 from pgperimeter.client.methods import awaiting
 from pgperimeter.client.results import Decision
 from pgperimeter.client.run import AsyncRun, claim_of
+
+if TYPE_CHECKING:
+    from pgperimeter.threats import AsyncThreats
 
 
 class AsyncPerimeter:
@@ -28,6 +31,16 @@ class AsyncPerimeter:
         self._background = Background()
         self._merger = Merger(self._database, self._background)
         self._keeper = AsyncKeeper(self._background)
+        self._threats: AsyncThreats | None = None
+        if redis_url:
+            from pgperimeter import threats  # not at the top: it builds on this package, and loads Redis
+
+            self._threats = threats.AsyncThreats(self._database, redis_url)
+
+    @property
+    def threats(self) -> "AsyncThreats":
+        """The quarantine gate, to list, throttle and release agents. Needs a `redis_url`."""
+        return gating.required(self._threats)
 
     async def __aenter__(self) -> Self:
         return self
@@ -39,6 +52,8 @@ class AsyncPerimeter:
         """Wait for admissions and finishes that are under way, then close all connections."""
         try:
             await self._background.drain()
+            if self._threats:
+                await self._threats.close()
         finally:
             await self._database.close()
 
@@ -77,9 +92,13 @@ class AsyncPerimeter:
     ) -> list[Decision]:
         """See `Perimeter.admit_many`."""
         requests = [to_request(launch) for launch in launches]
+        refusals = [await self._check(tenant, request) for request in requests]
+        requests = gating.passed(requests, refusals)
         if connection:
-            return await self._database.perform(calls.admit_many(tenant, requests, connection))
-        return await self._merger.admit_many(tenant, requests)
+            decisions = await self._database.perform(calls.admit_many(tenant, requests, connection))
+        else:
+            decisions = await self._merger.admit_many(tenant, requests)
+        return gating.in_order(refusals, decisions)
 
     claim = awaiting(calls.claim)
     heartbeat = awaiting(calls.heartbeat)
@@ -107,6 +126,14 @@ class AsyncPerimeter:
     async def _admit(
         self, tenant: str, request: Request, connection: AsyncConnection[Any] | None
     ) -> Decision:
+        if refused := await self._check(tenant, request):
+            return refused
         if connection:
             return await self._database.perform(calls.admit(tenant, request, connection))
         return await self._merger.admit(tenant, request)
+
+    async def _check(self, tenant: str, request: Request) -> Decision | None:
+        if self._threats is None or "agent_id" not in request:
+            return None
+        agent, user, key_id = request["agent_id"], request["user_id"], request.get("key_id")
+        return gating.refusal(await self._threats.check(tenant, agent, user=user, key_id=key_id))

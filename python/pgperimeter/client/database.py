@@ -66,8 +66,7 @@ class _Database(Generic[_Share]):
             "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;"
             f"SET LOCAL statement_timeout = {math.ceil(timeout * 1000)};"
         )
-        # A tenant's writers take turns on its lock anyway, so more connections would only starve others.
-        self._share_size = max(1, pool_size // 3)
+        self._pool_size = pool_size
         self._shares: WeakValueDictionary[str | None, _Share] = WeakValueDictionary()
         self._version_checked = False
         self._pool_options: dict[str, Any] = {
@@ -85,6 +84,14 @@ class _Database(Generic[_Share]):
                 "fallback_application_name": "pgperimeter",
             },
         }
+
+    def _share(self, tenant: str | None, semaphore: type[_Share]) -> _Share:
+        """A tenant's writers take turns on its lock anyway, so more connections would only starve others."""
+        share = self._shares.get(tenant)
+        if share is None:
+            size = self._pool_size if tenant is None else max(1, self._pool_size // 3)
+            share = self._shares.setdefault(tenant, semaphore(size))
+        return share
 
     def _message(self, statement: Statement, connection: AnyConnection) -> str:
         if not statement.settings:
@@ -169,7 +176,7 @@ class Database(_Database[threading.Semaphore]):
 
     def _on_pool(self, statement: Statement) -> Rows:
         began = time.monotonic()
-        share = self._shares.setdefault(statement.tenant, threading.Semaphore(self._share_size))
+        share = self._share(statement.tenant, threading.Semaphore)
         if not share.acquire(timeout=self.timeout):
             raise self._no_connection()
         try:
@@ -255,7 +262,7 @@ class AsyncDatabase(_Database[asyncio.Semaphore]):
 
     async def _on_pool(self, statement: Statement) -> Rows:
         began = time.monotonic()
-        share = self._shares.setdefault(statement.tenant, asyncio.Semaphore(self._share_size))
+        share = self._share(statement.tenant, asyncio.Semaphore)
         try:
             async with asyncio.timeout(self.timeout if share.locked() else None):
                 await share.acquire()

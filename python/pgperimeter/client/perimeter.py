@@ -3,17 +3,20 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from psycopg import Connection
 
-from pgperimeter.client import calls, worker
+from pgperimeter.client import calls, gating, worker
 from pgperimeter.client.database import Database
 from pgperimeter.client.keeping import Keeper
 from pgperimeter.client.launch import Launch, LaunchOptions, Request, RunOptions, to_request, to_run_request
 from pgperimeter.client.methods import blocking
 from pgperimeter.client.results import Decision
 from pgperimeter.client.run import Run, claim_of
+
+if TYPE_CHECKING:
+    from pgperimeter.threats import Threats
 
 
 class Perimeter:
@@ -29,6 +32,16 @@ class Perimeter:
     ) -> None:
         self._database = Database(database_url, pool_size=pool_size, timeout=timeout)
         self._keeper = Keeper()
+        self._threats: Threats | None = None
+        if redis_url:
+            from pgperimeter import threats  # not at the top: it builds on this package, and loads Redis
+
+            self._threats = threats.Threats(self._database, redis_url)
+
+    @property
+    def threats(self) -> "Threats":
+        """The quarantine gate, to list, throttle and release agents. Needs a `redis_url`."""
+        return gating.required(self._threats)
 
     def __enter__(self) -> Self:
         return self
@@ -38,6 +51,8 @@ class Perimeter:
 
     def close(self) -> None:
         """Close all connections."""
+        if self._threats:
+            self._threats.close()
         self._database.close()
 
     @contextmanager
@@ -78,7 +93,9 @@ class Perimeter:
     ) -> list[Decision]:
         """Decide up to 1000 launches in order, in one transaction. One bad launch fails them all."""
         requests = [to_request(launch) for launch in launches]
-        return self._database.perform(calls.admit_many(tenant, requests, connection))
+        refusals = [self._check(tenant, request) for request in requests]
+        plan = calls.admit_many(tenant, gating.passed(requests, refusals), connection)
+        return gating.in_order(refusals, self._database.perform(plan))
 
     claim = blocking(calls.claim)
     heartbeat = blocking(calls.heartbeat)
@@ -101,4 +118,12 @@ class Perimeter:
         worker.work(self._database, self._keeper, handler, tenant, concurrency, stop)
 
     def _admit(self, tenant: str, request: Request, connection: Connection[Any] | None) -> Decision:
-        return self._database.perform(calls.admit(tenant, request, connection))
+        return self._check(tenant, request) or self._database.perform(
+            calls.admit(tenant, request, connection)
+        )
+
+    def _check(self, tenant: str, request: Request) -> Decision | None:
+        if self._threats is None or "agent_id" not in request:
+            return None
+        agent, user, key_id = request["agent_id"], request["user_id"], request.get("key_id")
+        return gating.refusal(self._threats.check(tenant, agent, user=user, key_id=key_id))
