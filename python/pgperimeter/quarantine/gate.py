@@ -16,6 +16,8 @@ from pgperimeter.quarantine.scripts import Request
 
 _log = logging.getLogger("pgperimeter.quarantine")
 
+DEADLINE_SECONDS = 0.1
+
 UNRESTORED = Verdict(allowed=True)
 """Equal to any other pass, but by its identity tells `threats` that Redis may lack stored throttles."""
 
@@ -32,7 +34,7 @@ class _Gate(Generic[L]):
         spike_limit: int = 60,
         spike_window_seconds: int = 60,
         quarantine_seconds: int = 300,
-        deadline: float = 0.1,
+        deadline: float = DEADLINE_SECONDS,
     ) -> None:
         """Nothing connects yet. The URL may name one server, or any node of a cluster.
 

@@ -10,6 +10,7 @@ from pgperimeter.client.background import Background
 from pgperimeter.client.database import AsyncDatabase
 from pgperimeter.errors import Unavailable
 from pgperimeter.quarantine import ApiKey, AsyncQuarantine, Threat, Verdict, operations
+from pgperimeter.quarantine.gate import DEADLINE_SECONDS
 from pgperimeter.quarantine.plans import run_async
 from pgperimeter.threats import acts, review, steps
 from pgperimeter.threats.guard import Guard
@@ -72,8 +73,10 @@ class _Tasks:
 class AsyncThreats:
     """`Threats` for one event loop. A throttle or release outlives a caller that is cancelled."""
 
-    def __init__(self, database: AsyncDatabase, redis_url: str) -> None:
-        self._gate = AsyncQuarantine(redis_url)
+    def __init__(
+        self, database: AsyncDatabase, redis_url: str, *, deadline: float = DEADLINE_SECONDS
+    ) -> None:
+        self._gate = AsyncQuarantine(redis_url, deadline=deadline)
         self._runtime = _Tasks(database, self._gate)
         self._guard = Guard(self._runtime)
 

@@ -8,6 +8,7 @@ from uuid import UUID
 from pgperimeter.client.database import Database
 from pgperimeter.errors import Unavailable
 from pgperimeter.quarantine import ApiKey, Quarantine, Threat, Verdict, operations
+from pgperimeter.quarantine.gate import DEADLINE_SECONDS
 from pgperimeter.quarantine.plans import run
 from pgperimeter.threats import acts, review, steps
 from pgperimeter.threats.guard import Guard
@@ -71,8 +72,8 @@ class Threats:
     Checks use at most three of the database's connections at once, however large the flood.
     """
 
-    def __init__(self, database: Database, redis_url: str) -> None:
-        self._gate = Quarantine(redis_url)
+    def __init__(self, database: Database, redis_url: str, *, deadline: float = DEADLINE_SECONDS) -> None:
+        self._gate = Quarantine(redis_url, deadline=deadline)
         self._runtime = _Threads(database, self._gate)
         self._guard = Guard(self._runtime)
 
