@@ -11,6 +11,7 @@ from pgperimeter.errors import PerimeterError
 
 # Each is imported when it is used, so that one command does not pay for another's libraries.
 _COMMANDS = {
+    "doctor": "pgperimeter.cli.doctor:doctor",
     "migrate": "pgperimeter.cli.install:migrate",
     "selftest": "pgperimeter.cli.selftest:selftest",
     "sql": "pgperimeter.cli.install:sql",

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
-from pgperimeter.doctor._finding import Connection, Finding, fault, warning
+import psycopg
+
+from pgperimeter.doctor._finding import RUN_AS_OWNER, Connection, Finding, fault, warning
 
 # pg_has_role says yes to every superuser, so follow the memberships themselves. The owner's own are
 # left out: since 16, whoever creates a role is a member of it.
@@ -39,5 +41,20 @@ def check_logins(db: Connection) -> Iterator[Finding]:
 
 
 def check_bindings(db: Connection) -> Iterator[Finding]:
-    """Bindings whose login or tenant is gone."""
-    yield from ()
+    """Bindings whose role was dropped or renamed, or whose tenant was deleted."""
+    stale = """
+        SELECT quote_literal(role_name), tenant_id IS NULL
+        FROM perimeter.bindings WHERE NOT in_force ORDER BY 1
+    """
+    try:
+        with db.transaction():
+            bindings = db.execute(stale).fetchall()
+    except psycopg.ProgrammingError as error:
+        yield warning(f"Bindings were not checked: {error.diag.message_primary}.", RUN_AS_OWNER)
+        return
+    for role, orphaned in bindings:
+        cause = "its tenant was deleted" if orphaned else "the role was dropped or renamed"
+        yield warning(
+            f"The binding of {role} reaches nothing: {cause}.",
+            f"Run: SELECT perimeter.unbind_role({role}); -- or bind it again with perimeter.bind_role",
+        )

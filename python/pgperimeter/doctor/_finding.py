@@ -7,6 +7,8 @@ import psycopg
 
 Connection = psycopg.Connection[psycopg.rows.TupleRow]
 
+RUN_AS_OWNER = "Run doctor as the schema's owner."
+
 
 @dataclass(frozen=True)
 class Finding:

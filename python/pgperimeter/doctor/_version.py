@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import psycopg
 
-from pgperimeter.doctor._finding import Connection, Finding, fault, warning
+from pgperimeter.doctor._finding import RUN_AS_OWNER, Connection, Finding, fault, warning
 from pgperimeter.schema._revisions import BASE, Revisions
 
 _MIGRATE = "Run `pgperimeter migrate` as the schema's owner."
@@ -19,7 +19,7 @@ def check_version(db: Connection) -> Iterator[Finding]:
     except psycopg.errors.UndefinedTable:
         installed = BASE
     except psycopg.errors.InsufficientPrivilege:
-        yield warning("This login may not read the schema's revision.", "Run doctor as the schema's owner.")
+        yield warning("This login may not read the schema's revision.", RUN_AS_OWNER)
         return
     if installed == BASE:
         yield fault("The schema is not installed in this database.", _MIGRATE)

@@ -49,6 +49,7 @@ def test_a_service_login_finds_no_fault(doctor, database_url):
         ("ALTER ROLE intake BYPASSRLS", "logins", "fault"),
         ("ALTER ROLE intake SUPERUSER", "logins", "fault"),
         ("REVOKE intake FROM app_owner; GRANT app_owner TO intake", "logins", "fault"),
+        ("SELECT perimeter.delete_tenant('acme')", "bindings", "warning"),
         ("DROP ROLE intake", "bindings", "warning"),
         ("DROP ROLE intake; CREATE ROLE intake", "bindings", "warning"),
         ("ALTER DATABASE app SET synchronous_commit = off", "durability", "fault"),
