@@ -9,6 +9,7 @@ from pgperimeter.errors import (
     CircuitOpen,
     ConsentRequired,
     IdempotencyConflict,
+    IdentityMismatch,
     InputTooLarge,
     InvalidKey,
     NotFound,
@@ -30,7 +31,7 @@ from pgperimeter.errors import (
     UnpricedModel,
 )
 
-# These load on first use, so that the quarantine gate needs no driver and the client no Redis.
+# These load on first use, so that the quarantine gate needs no PostgreSQL driver.
 _LAZY = {
     "AsyncPerimeter": "client",
     "AsyncQuarantine": "quarantine",
@@ -68,6 +69,7 @@ __all__ = [
     "ConsentRequired",
     "Decision",
     "IdempotencyConflict",
+    "IdentityMismatch",
     "InputTooLarge",
     "InvalidKey",
     "Launch",

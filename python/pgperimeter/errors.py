@@ -58,7 +58,7 @@ class Unavailable(PerimeterError):
 
 
 class SchemaMismatch(PerimeterError):
-    """The database has no perimeter schema, or a version that this client cannot use."""
+    """The database has no perimeter schema, or one that is too old for this client."""
 
 
 class UnpricedModel(PerimeterError):
@@ -94,6 +94,12 @@ class Quarantined(Refused):
     """The agent is quarantined, after a spike or by an operator's throttle."""
 
     reason = "threat_detected"
+
+
+class IdentityMismatch(Refused):
+    """The launch names an agent or user that its API key is not for."""
+
+    reason = "identity_mismatch"
 
 
 class InputTooLarge(Refused):

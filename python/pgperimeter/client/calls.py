@@ -67,8 +67,7 @@ def claim(
         connection,
     )
     return [
-        Claim(r["tenant_id"], r["run_id"], r["user_id"], r["agent_id"], r["held"], json.loads(r["payload"]))
-        for r in rows
+        Claim(r["tenant_id"], r["run_id"], r["user_id"], r["agent_id"], r["held"], r["payload"]) for r in rows
     ]
 
 

@@ -18,13 +18,12 @@ VERSION_QUERY = "SELECT perimeter.schema_version() AS version"
 
 
 def check_version(row: dict[str, Any] | None) -> None:
-    """Raise unless `VERSION_QUERY` gave the version that this client speaks."""
+    """Raise if `VERSION_QUERY` gave too old a version. A newer schema only adds, so it suits."""
     found = row["version"] if row else 0
-    if found != SCHEMA_VERSION:
-        remedy = "upgrade pgperimeter" if found > SCHEMA_VERSION else "run `pgperimeter migrate`"
+    if found < SCHEMA_VERSION:
         raise SchemaMismatch(
-            f"the database has perimeter schema version {found}, and this client needs {SCHEMA_VERSION}: "
-            + remedy
+            f"the database has perimeter schema version {found}, and this client needs {SCHEMA_VERSION}:"
+            " run `pgperimeter migrate`"
         )
 
 

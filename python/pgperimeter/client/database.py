@@ -29,6 +29,7 @@ from pgperimeter.client.connections import (
 )
 from pgperimeter.client.plan import AnyConnection, Params, Pause, Plan, Rows, Statement, T
 from pgperimeter.errors import BadArgument, PerimeterError, Unavailable, translate
+from pgperimeter.quarantine import plans
 
 # The pool's own backoff grows to minutes. Instead it gives up this soon, and waiting callers, who look
 # up this often, start it again.
@@ -134,29 +135,20 @@ class Database(_Database[threading.Semaphore]):
         on_behalf_of: str | None = None,
     ) -> Rows:
         """Run SQL in a transaction of its own, in which the views show `tenant`. Rows are dicts."""
-        return self.execute(_scoped(sql, params, tenant, on_behalf_of))
+        return self._step(_scoped(sql, params, tenant, on_behalf_of))
 
     def perform(self, plan: Plan[T]) -> T:
         """Carry out a plan."""
-        try:
-            step = next(plan)
-            while True:
-                if isinstance(step, Pause):
-                    time.sleep(step.seconds)
-                    step = next(plan)
-                    continue
-                try:
-                    rows = self.execute(step)
-                except PerimeterError as error:
-                    step = plan.throw(error)
-                else:
-                    step = plan.send(rows)
-        except StopIteration as stop:
-            result: T = stop.value
-            return result
+        return plans.run(plan, self._step)
 
-    def execute(self, statement: Statement) -> Rows:
-        """Run one statement, once."""
+    def close(self) -> None:
+        """Close the pool."""
+        self._pool.close()
+
+    def _step(self, statement: Statement | Pause) -> Rows:
+        if isinstance(statement, Pause):
+            time.sleep(statement.seconds)
+            return []
         try:
             if statement.connection is None:
                 return self._on_pool(statement)
@@ -169,10 +161,6 @@ class Database(_Database[threading.Semaphore]):
                 return cursor.execute(statement.sql, statement.params).fetchall()
         except (psycopg.Error, UnicodeEncodeError) as error:
             _fail(error, statement)
-
-    def close(self) -> None:
-        """Close the pool."""
-        self._pool.close()
 
     def _on_pool(self, statement: Statement) -> Rows:
         began = time.monotonic()
@@ -220,29 +208,19 @@ class AsyncDatabase(_Database[asyncio.Semaphore]):
         on_behalf_of: str | None = None,
     ) -> Rows:
         """Run SQL in a transaction of its own, in which the views show `tenant`. Rows are dicts."""
-        return await self.execute(_scoped(sql, params, tenant, on_behalf_of))
+        return await self._step(_scoped(sql, params, tenant, on_behalf_of))
 
     async def perform(self, plan: Plan[T]) -> T:
         """Carry out a plan."""
-        try:
-            step = next(plan)
-            while True:
-                if isinstance(step, Pause):
-                    await asyncio.sleep(step.seconds)
-                    step = next(plan)
-                    continue
-                try:
-                    rows = await self.execute(step)
-                except PerimeterError as error:
-                    step = plan.throw(error)
-                else:
-                    step = plan.send(rows)
-        except StopIteration as stop:
-            result: T = stop.value
-            return result
+        return await plans.run_async(plan, self._step)
 
-    async def execute(self, statement: Statement) -> Rows:
-        """Run one statement, once."""
+    async def close(self) -> None:
+        """Close the pool."""
+        await self._pool.close()
+
+    async def _step(self, statement: Statement | Pause) -> Rows:
+        if isinstance(statement, Pause):
+            return await asyncio.sleep(statement.seconds, [])
         try:
             if statement.connection is None:
                 return await self._on_pool(statement)
@@ -255,10 +233,6 @@ class AsyncDatabase(_Database[asyncio.Semaphore]):
                 return await (await cursor.execute(statement.sql, statement.params)).fetchall()
         except (psycopg.Error, UnicodeEncodeError) as error:
             _fail(error, statement)
-
-    async def close(self) -> None:
-        """Close the pool."""
-        await self._pool.close()
 
     async def _on_pool(self, statement: Statement) -> Rows:
         began = time.monotonic()

@@ -1,7 +1,9 @@
 """What admission and the queue return."""
 
+import json
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import cached_property
 from typing import Any
 from uuid import UUID
 
@@ -35,7 +37,7 @@ class Decision:
         )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Claim:
     """A run taken from the queue, which is now the claimer's to finish."""
 
@@ -44,4 +46,9 @@ class Claim:
     user: str
     agent: str | None
     held: Decimal
-    payload: Any = field(default=None, repr=False)
+    payload_json: str = field(default="null", repr=False)
+
+    @cached_property
+    def payload(self) -> Any:
+        """Parsed on first use, so that one which Python cannot read fails its own run and no other."""
+        return json.loads(self.payload_json)

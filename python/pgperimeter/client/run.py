@@ -5,7 +5,7 @@ import traceback
 from collections.abc import Callable
 from decimal import ROUND_UP, Context, Decimal
 from time import monotonic
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from psycopg.pq import TransactionStatus
 
@@ -52,14 +52,19 @@ class _Run(Generic[_Db]):
         self.user = claim.user
         self.agent = claim.agent
         self.held = claim.held
-        self.payload = claim.payload
         self.cost: Decimal | None = None
         """The sum charged, or None before the first charge."""
         self.ended = False
         """Whether the run is known to have ended. Work that seldom charges can poll this."""
         self._database: _Db = database
+        self._claim = claim
         self._unpriced = False
         self._uncommitted: tuple[AnyConnection, str] | None = None  # the caller's, with its transaction id
+
+    @property
+    def payload(self) -> Any:
+        """What was queued for the worker, or None."""
+        return self._claim.payload
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.run_id} of {self.tenant!r}: held {self.held}, cost {self.cost}>"
@@ -89,9 +94,14 @@ class _Run(Generic[_Db]):
         # SQL sees only the sum, which would hide a negative charge.
         if not amount.is_finite() or amount < 0:
             raise BadArgument(f"cost must be finite and not negative, not {amount}")
-        self._unpriced = False
-        self.cost = _EXACT.add(self.cost or 0, amount)
-        if self.ended or not (yield from persist(self._heartbeat, self._database.timeout)):
+        before = self.cost
+        self.cost, self._unpriced = _EXACT.add(before or 0, amount), False
+        try:
+            alive = yield from persist(self._heartbeat, self._database.timeout)
+        except BadArgument:  # SQL would refuse this sum at the finish too
+            self.cost, self._unpriced = before, True
+            raise
+        if not alive:
             self.ended = True
             why = (
                 f"has cost {self.cost}, past its hold of {self.held}"

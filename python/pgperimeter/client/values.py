@@ -51,6 +51,8 @@ def uuid_text(name: str, value: UUID | str) -> str:
 def json_text(name: str, value: object) -> str:
     """Serialised JSON that `jsonb` can store."""
     serialised = text(name, value)
+    if serialised.strip() == "null":  # in a batch it would mean no payload, and so no worker
+        raise BadArgument(f"{name} must not be JSON null")
     if "\\u0000" in serialised and _ESCAPED_NUL.search(serialised):
         raise BadArgument(f"{name} holds a NUL, which PostgreSQL cannot store")
     return serialised
