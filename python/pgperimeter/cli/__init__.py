@@ -11,11 +11,21 @@ from pgperimeter.errors import PerimeterError
 
 # Each is imported when it is used, so that one command does not pay for another's libraries.
 _COMMANDS = {
+    "adjust": "pgperimeter.cli.budget:adjust",
+    "budget": "pgperimeter.cli.budget:budget",
+    "circuit": "pgperimeter.cli.status:circuit",
+    "consent": "pgperimeter.cli.consent:consent",
     "doctor": "pgperimeter.cli.doctor:doctor",
+    "limits": "pgperimeter.cli.tenant:limits",
     "migrate": "pgperimeter.cli.install:migrate",
+    "replay": "pgperimeter.cli.replay:replay",
+    "role": "pgperimeter.cli.role:role",
     "selftest": "pgperimeter.cli.selftest:selftest",
     "sql": "pgperimeter.cli.install:sql",
+    "status": "pgperimeter.cli.status:status",
+    "tenant": "pgperimeter.cli.tenant:tenant",
     "threats": "pgperimeter.cli.threats:threats",
+    "trace": "pgperimeter.cli.trace:trace",
 }
 
 

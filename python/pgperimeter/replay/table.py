@@ -55,10 +55,13 @@ class Table:
             # Exports that were joined end to end repeat their header.
             if line <= self.header_line or _names(cells) in ([], self.names):
                 continue
-            if len(cells) <= max(self.columns.values()) or len(_names(cells)) > len(self.names):
+            if len(cells) <= max(self.columns.values()):
+                text = self.separator.join(cells)[:60]
+                raise TraceError(f"line {line}: {text!r} fills {len(cells)} of {len(self.names)} columns")
+            if len(_names(cells)) > len(self.names):
                 raise TraceError(
                     f"line {line}: {len(cells)} cells under {len(self.names)} column names; "
-                    f"fill every column, and quote a value that holds {self.separator!r}"
+                    f"quote a value that holds {self.separator!r}"
                 )
             yield line, cells
 

@@ -1,0 +1,86 @@
+"""What the admin commands share: a connection that sees one tenant, and a way to answer."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import click
+import psycopg
+from psycopg.rows import DictRow, dict_row
+
+from pgperimeter.cli import options
+from pgperimeter.cli.output import print_json, print_table, printable
+from pgperimeter.errors import translate
+
+_Command = TypeVar("_Command", bound=Callable[..., None])
+
+NO_TENANTS = "No tenant in sight. A member of perimeter_all_tenants sees only one that it names."
+
+yes_flag = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+
+
+def common_options(command: _Command) -> _Command:
+    """Adds --database-url and --json."""
+    return options.database_url(options.json_flag(command))
+
+
+class Session:
+    """Runs each statement in a short transaction of its own, which suits a pooler too."""
+
+    def __init__(self, conn: psycopg.Connection[DictRow], tenant: str | None) -> None:
+        self._conn = conn
+        self._tenant = tenant
+
+    def rows(self, query: str, *values: object) -> list[DictRow]:
+        """The rows of a statement."""
+        with self._conn.transaction():
+            if self._tenant is not None:  # Members of perimeter_all_tenants see only the tenant named.
+                self._conn.execute("SELECT set_config('perimeter.tenant_id', %s, true)", [self._tenant])
+            return self._conn.execute(query, values).fetchall()
+
+    def value(self, query: str, *values: object) -> Any:
+        """The one value of a statement."""
+        [row] = self.rows(query, *values)
+        [value] = row.values()
+        return value
+
+
+@contextmanager
+def connect(database_url: str, tenant: str | None = None) -> Iterator[Session]:
+    """A connection for work on `tenant`, or on all that the login reaches."""
+    try:
+        with psycopg.connect(
+            database_url, autocommit=True, row_factory=dict_row, prepare_threshold=None
+        ) as conn:
+            conn.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
+            yield Session(conn, tenant)
+    except psycopg.Error as error:
+        raise translate(error) from error
+
+
+def limits_of(db: Session, tenant: str) -> dict[str, Any]:
+    """A tenant's limits. Raises for one that is unknown or out of reach, where a view would be empty."""
+    limits: dict[str, Any] = db.value("SELECT perimeter.get_limits(%s)", tenant)
+    return limits
+
+
+def print_rows(as_json: bool, rows: list[DictRow], columns: list[str] | None = None, *, empty: str) -> None:
+    """Print a view's rows: whole to a script, `columns` alone to a person."""
+    if as_json:
+        print_json(rows)
+    else:
+        print_table(rows, columns, empty=empty)
+
+
+def done(as_json: bool, sentence: str, result: object) -> None:
+    """Say what a command did: `result` to a script, `sentence` to a person."""
+    if as_json:
+        print_json(result)
+    else:
+        click.echo(printable(sentence))
+
+
+def confirm(yes: bool, question: str) -> None:
+    """Stop unless the user agrees, or has agreed with --yes."""
+    if not yes:
+        click.confirm(printable(question), abort=True, err=True)

@@ -1,0 +1,131 @@
+"""`status` and `circuit`: how much room a tenant has, and closing its breaker."""
+
+from decimal import Decimal
+from typing import Any
+
+import click
+
+from pgperimeter.cli._admin import NO_TENANTS, Session, common_options, connect, done, limits_of
+from pgperimeter.cli.output import print_json, print_table, printable
+
+_MOST_BUDGETS = 10
+_BAR = 10
+
+_CIRCUIT = """
+SELECT is_open, open_until, spend, window_spend, launches, window_launches, resets_at, open_runs, queued_runs, held
+FROM perimeter.circuits WHERE tenant_id = %s
+"""
+_BUDGETS = """
+SELECT * FROM perimeter.budgets WHERE tenant_id = %s
+ORDER BY remaining / nullif(amount, 0) NULLS FIRST, name, subject
+"""
+# Every refusal has a detail; saying so lets the index of refusals serve.
+_REFUSALS = """
+SELECT reason, count(*) FROM perimeter.runs
+WHERE tenant_id = %s AND NOT admitted AND detail IS NOT NULL AND created_at > now() - interval '1 hour'
+GROUP BY reason ORDER BY count DESC, reason
+"""
+
+
+@click.command()
+@click.argument("tenant", required=False)
+@common_options
+def status(tenant: str | None, database_url: str, as_json: bool) -> None:
+    """Show headroom at a glance: breaker, budgets, open runs and the last hour's refusals.
+
+    Without TENANT, it shows one line for each tenant.
+    """
+    with connect(database_url, tenant) as db:
+        if tenant is not None:
+            (print_json if as_json else _print_one)(_read(db, tenant))
+        else:
+            tenants = db.rows("SELECT tenant_id FROM perimeter.tenants ORDER BY tenant_id")
+            (print_json if as_json else _print_all)([_read(db, row["tenant_id"]) for row in tenants])
+
+
+@click.group()
+def circuit() -> None:
+    """Reset a tenant's breaker."""
+
+
+@circuit.command()
+@click.argument("tenant")
+@common_options
+def reset(tenant: str, database_url: str, as_json: bool) -> None:
+    """Close the breaker and zero its window."""
+    with connect(database_url, tenant) as db:
+        db.rows("SELECT perimeter.reset_circuit(%s)", tenant)
+        [state] = db.rows(_CIRCUIT, tenant)
+    done(as_json, f"The breaker of {tenant} is closed, with an empty window.", {"tenant_id": tenant, **state})
+
+
+def _read(db: Session, tenant: str) -> dict[str, Any]:
+    limits = limits_of(db, tenant)
+    [breaker] = db.rows(_CIRCUIT, tenant)
+    runs = {key: breaker.pop(key) for key in ("open_runs", "queued_runs", "held")}
+    return {
+        "tenant_id": tenant,
+        "shadow": limits["shadow"],
+        "circuit": breaker,
+        **runs,
+        "max_open_runs": limits["max_open_runs"],
+        "budgets": db.rows(_BUDGETS, tenant),
+        "refused_last_hour": {row["reason"]: row["count"] for row in db.rows(_REFUSALS, tenant)},
+    }
+
+
+def _print_one(state: dict[str, Any]) -> None:
+    breaker, budgets = state["circuit"], state["budgets"]
+    until = breaker["open_until"]
+    words = f"OPEN until {until:%Y-%m-%d %H:%M:%S%z}" if until else "closed"
+    shadow = ", in shadow mode" if state["shadow"] else ""
+    click.secho(
+        printable(f"{state['tenant_id']}{shadow}: breaker {words}"), bold=True, fg="red" if until else None
+    )
+    click.echo()
+    print_table(
+        [
+            _gauge("window spend", breaker["spend"], breaker["window_spend"]),
+            _gauge("window launches", breaker["launches"], breaker["window_launches"]),
+            _gauge("open runs", state["open_runs"], state["max_open_runs"]),
+            *(_gauge(_label(b), b["spent"] + b["held"], b["amount"]) for b in budgets[:_MOST_BUDGETS]),
+        ]
+    )
+    if len(budgets) > _MOST_BUDGETS:
+        click.echo(f"`pgperimeter budget list` shows {len(budgets) - _MOST_BUDGETS} more, with more room.")
+    refused = ", ".join(f"{count:,} {reason}" for reason, count in state["refused_last_hour"].items())
+    click.echo(f"\nOpen runs hold {state['held'].normalize():f}; {state['queued_runs']:,} are queued.")
+    click.echo(f"Refused in the last hour: {refused or 'nothing'}.")
+
+
+def _print_all(states: list[dict[str, Any]]) -> None:
+    print_table(
+        [
+            {
+                "tenant": state["tenant_id"],
+                "breaker": "OPEN" if state["circuit"]["is_open"] else "closed",
+                "window spend": state["circuit"]["spend"],
+                "budget left": min(
+                    (b["remaining"] for b in state["budgets"] if not b["shadow"]), default=None
+                ),
+                "open runs": state["open_runs"],
+                "refused, 1 h": sum(state["refused_last_hour"].values()),
+            }
+            for state in states
+        ],
+        empty=NO_TENANTS,
+    )
+
+
+def _label(budget: dict[str, Any]) -> str:
+    subject = {None: f"each {budget['scope']}", "": "no agent"}.get(budget["subject"], budget["subject"])
+    notes = [budget["period"], budget["scope"] != "tenant" and subject, budget["shadow"] and "shadow"]
+    return f"budget {budget['name']} ({', '.join(filter(None, notes))})"
+
+
+def _gauge(name: str, used: Decimal | int, limit: Decimal | int | None) -> dict[str, object]:
+    left, bar = None, ""
+    if limit is not None:
+        left = max(limit - used, Decimal(0))
+        bar = ("#" * (_BAR if not left else int(used * _BAR / limit))).ljust(_BAR, ".")
+    return {"limit": name, "used": used, "of": limit, "left": left, "": bar}

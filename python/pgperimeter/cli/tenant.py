@@ -1,0 +1,119 @@
+"""`tenant` and `limits`."""
+
+from typing import Any, BinaryIO
+
+import click
+
+from pgperimeter.cli._admin import (
+    NO_TENANTS,
+    common_options,
+    confirm,
+    connect,
+    done,
+    limits_of,
+    print_rows,
+    yes_flag,
+)
+from pgperimeter.cli._values import limits_json
+from pgperimeter.cli.output import print_json, print_table
+
+_assignments = click.argument("assignments", nargs=-1, metavar="[KEY=VALUE]...")
+_limits_file = click.option(
+    "--file", "--limits", "file", type=click.File("rb"), metavar="FILE.json", help="Limits, as a JSON object."
+)
+
+
+def _print_limits(values: dict[str, Any]) -> None:
+    # As `limits set` takes them.
+    words = {None: "null", True: "true", False: "false"}
+    print_table(
+        {"limit": key, "value": words[value] if isinstance(value, bool | None) else value}
+        for key, value in sorted(values.items())
+    )
+
+
+@click.group()
+def tenant() -> None:
+    """Create, list, show and delete tenants."""
+
+
+@tenant.command()
+@click.argument("tenant")
+@_assignments
+@_limits_file
+@common_options
+def create(
+    tenant: str, assignments: tuple[str, ...], file: BinaryIO | None, database_url: str, as_json: bool
+) -> None:
+    """Create a tenant. Limits that are not given keep their defaults."""
+    given = limits_json(file, assignments)
+    with connect(database_url, tenant) as db:
+        db.rows("SELECT perimeter.create_tenant(%s, %s::jsonb)", tenant, given)
+        done(as_json, f"Created tenant {tenant}.", {"tenant_id": tenant, "limits": limits_of(db, tenant)})
+
+
+@tenant.command("list")
+@common_options
+def list_(database_url: str, as_json: bool) -> None:
+    """List the tenants that this login reaches."""
+    with connect(database_url) as db:
+        rows = db.rows("SELECT tenant_id, shadow, created_at FROM perimeter.tenants ORDER BY tenant_id")
+    print_rows(as_json, rows, empty=NO_TENANTS)
+
+
+@tenant.command()
+@click.argument("tenant")
+@common_options
+def show(tenant: str, database_url: str, as_json: bool) -> None:
+    """Show a tenant and its limits."""
+    with connect(database_url, tenant) as db:
+        values = limits_of(db, tenant)
+        created = db.value("SELECT created_at FROM perimeter.tenants WHERE tenant_id = %s", tenant)
+    result = {"tenant_id": tenant, "created_at": created, "limits": values}
+    done(as_json, f"Tenant {tenant}, created {created:%Y-%m-%d %H:%M:%S%z}.", result)
+    if not as_json:
+        _print_limits(values)
+
+
+@tenant.command()
+@click.argument("tenant")
+@yes_flag
+@common_options
+def delete(tenant: str, yes: bool, database_url: str, as_json: bool) -> None:
+    """Delete a tenant and all that it has. Its chain stays, and records this."""
+    with connect(database_url, tenant) as db:
+        limits_of(db, tenant)
+        confirm(yes, f"Delete tenant {tenant}, with its runs, ledger, budgets and keys?")
+        db.rows("SELECT perimeter.delete_tenant(%s)", tenant)
+    done(as_json, f"Deleted tenant {tenant}. Its chain remains.", {"tenant_id": tenant, "deleted": True})
+
+
+@click.group()
+def limits() -> None:
+    """Show and change a tenant's limits."""
+
+
+@limits.command("show")
+@click.argument("tenant")
+@common_options
+def show_limits(tenant: str, database_url: str, as_json: bool) -> None:
+    """Show all limits. The JSON suits `limits set --file` and `replay --limits`."""
+    with connect(database_url, tenant) as db:
+        (print_json if as_json else _print_limits)(limits_of(db, tenant))
+
+
+@limits.command("set")
+@click.argument("tenant")
+@_assignments
+@_limits_file
+@common_options
+def set_limits(
+    tenant: str, assignments: tuple[str, ...], file: BinaryIO | None, database_url: str, as_json: bool
+) -> None:
+    """Change the limits given, such as burst=40 window_spend=null, and keep every counter."""
+    if not assignments and not file:
+        raise click.UsageError("Give KEY=VALUE, such as burst=40, or --file.")
+    given = limits_json(file, assignments)
+    with connect(database_url, tenant) as db:
+        db.rows("SELECT perimeter.set_limits(%s, %s::jsonb)", tenant, given)
+        (print_json if as_json else _print_limits)(limits_of(db, tenant))
