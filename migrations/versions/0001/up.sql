@@ -1,0 +1,3223 @@
+-- Generated from sql/ by `./dev revision`. Do not edit.
+
+-- >>> sql/00_schema/tables.sql
+-- The installer makes the private schema first, for its version table.
+CREATE SCHEMA IF NOT EXISTS perimeter_private;
+CREATE SCHEMA perimeter;
+
+COMMENT ON SCHEMA perimeter IS 'The API of pgperimeter: functions write, views read.';
+COMMENT ON SCHEMA perimeter_private IS 'Tables and helpers of pgperimeter. Not an API.';
+
+-- >>> sql/00_schema/roles.sql
+-- Roles belong to the cluster, so another database may have made them, or be making them now.
+-- From PostgreSQL 16 only a role's creator may grant it: hence nothing is done that is already so.
+DO $$
+DECLARE
+    v_role text;
+    v_member text;
+BEGIN
+    FOREACH v_role IN ARRAY ARRAY[
+        'perimeter_service', 'perimeter_auditor', 'perimeter_admin', 'perimeter_operator',
+        'perimeter_all_tenants'
+    ] LOOP
+        CONTINUE WHEN to_regrole(v_role) IS NOT NULL;
+        BEGIN
+            EXECUTE format('CREATE ROLE %I NOLOGIN', v_role);
+        EXCEPTION WHEN duplicate_object OR unique_violation THEN
+            NULL;
+        END;
+    END LOOP;
+
+    FOR v_role, v_member IN VALUES
+        ('perimeter_auditor', 'perimeter_admin'),
+        ('perimeter_admin', 'perimeter_operator'),
+        ('perimeter_service', 'perimeter_operator')
+    LOOP
+        CONTINUE WHEN EXISTS (
+            SELECT FROM pg_catalog.pg_auth_members AS m
+            WHERE m.roleid = v_role::regrole AND m.member = v_member::regrole
+        );
+        BEGIN
+            EXECUTE format('GRANT %I TO %I', v_role, v_member);
+        EXCEPTION WHEN unique_violation THEN
+            NULL;
+        END;
+    END LOOP;
+END;
+$$;
+
+-- Nobody gets USAGE on perimeter_private: views reach its tables without it, and queries cannot.
+GRANT USAGE ON SCHEMA perimeter TO perimeter_service, perimeter_auditor;
+
+-- >>> sql/00_schema/version.sql
+CREATE OR REPLACE FUNCTION perimeter.schema_version()
+RETURNS integer LANGUAGE sql STABLE
+RETURN 1;
+
+COMMENT ON FUNCTION perimeter.schema_version IS
+'The level of this API. It rises when something is added; a client needs at least its own.';
+GRANT EXECUTE ON FUNCTION perimeter.schema_version TO perimeter_service, perimeter_auditor;
+
+-- >>> sql/10_values/arguments.sql
+-- Argument checks. Each checked_* function returns its value or raises. They are single expressions,
+-- which the planner inlines, so a good argument costs no call.
+
+-- Returns text only so that it can stand in an expression.
+CREATE OR REPLACE FUNCTION perimeter_private.bad_argument(argument text, problem text)
+RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE EXCEPTION '% %', argument, problem USING ERRCODE = 'invalid_parameter_value';
+END;
+$$;
+
+CREATE OR REPLACE FUNCTION perimeter_private.is_id(given text)
+RETURNS boolean LANGUAGE sql IMMUTABLE
+RETURN octet_length(given) BETWEEN 1 AND 255 AND given !~ '[[:cntrl:]]';
+
+CREATE OR REPLACE FUNCTION perimeter_private.bad_id(argument text, given text)
+RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN perimeter_private.bad_argument(argument, CASE
+        WHEN given IS NULL THEN 'must not be null'
+        WHEN given = '' THEN 'must not be empty'
+        WHEN octet_length(given) > 255 THEN format('is too long: %s bytes (limit 255)', octet_length(given))
+        ELSE 'must not contain control characters'
+    END);
+END;
+$$;
+
+CREATE OR REPLACE FUNCTION perimeter_private.checked_id(argument text, given text)
+RETURNS text LANGUAGE sql
+RETURN CASE WHEN perimeter_private.is_id(given) THEN given ELSE perimeter_private.bad_id(argument, given) END;
+
+CREATE OR REPLACE FUNCTION perimeter_private.checked_id_or_null(argument text, given text)
+RETURNS text LANGUAGE sql
+RETURN CASE WHEN given IS NOT NULL THEN perimeter_private.checked_id(argument, given) END;
+
+-- NULL passes. NaN sorts above every number, so the upper bound refuses it too.
+CREATE OR REPLACE FUNCTION perimeter_private.checked_money(argument text, given numeric)
+RETURNS numeric LANGUAGE sql
+RETURN CASE
+    WHEN given < 0 OR given >= 1e18
+        THEN perimeter_private.bad_argument(argument, 'must be finite, not negative, and below 10^18')::numeric
+    WHEN scale(given) > 9 THEN ceil(given * 1e9) * 1e-9
+    ELSE given
+END;
+
+CREATE OR REPLACE FUNCTION perimeter_private.checked_size(argument text, given bigint)
+RETURNS bigint LANGUAGE sql
+RETURN CASE
+    WHEN given < 0 THEN perimeter_private.bad_argument(argument, 'must not be negative')::bigint
+    ELSE given
+END;
+
+CREATE OR REPLACE FUNCTION perimeter_private.check_given(argument text, given anyelement)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF given IS NULL THEN
+        PERFORM perimeter_private.bad_argument(argument, 'must not be null');
+    END IF;
+END;
+$$;
+
+CREATE OR REPLACE FUNCTION perimeter_private.check_choice(argument text, given text, choices text[])
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF given IS NULL OR given <> ALL (choices) THEN
+        PERFORM perimeter_private.bad_argument(argument, 'must be one of ' || array_to_string(choices, ', '));
+    END IF;
+END;
+$$;
+
+CREATE OR REPLACE FUNCTION perimeter_private.check_range(argument text, given bigint, low bigint, high bigint)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF given IS NULL OR given NOT BETWEEN low AND high THEN
+        PERFORM perimeter_private.bad_argument(argument, format('must be from %s to %s', low, high));
+    END IF;
+END;
+$$;
+
+-- Why a person did something. It is sealed, so it is kept short.
+CREATE OR REPLACE FUNCTION perimeter_private.check_reason(given text)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF given IS NULL OR given !~ '\S' OR length(given) > 1000 THEN
+        PERFORM perimeter_private.bad_argument('reason', 'must be 1 to 1000 characters, and not blank');
+    END IF;
+END;
+$$;
+
+-- Raises unless `fields` is an object whose keys are all `known` and whose values fit the row type of `template`.
+CREATE OR REPLACE FUNCTION perimeter_private.check_fields(
+    argument text, fields jsonb, known text[], template anyelement
+)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    v_key text;
+    v_value jsonb;
+BEGIN
+    IF jsonb_typeof(fields) IS DISTINCT FROM 'object' THEN
+        PERFORM perimeter_private.bad_argument(argument, 'must be a JSON object');
+    END IF;
+    FOR v_key, v_value IN SELECT f.key, f.value FROM jsonb_each(fields) AS f LOOP
+        IF v_key <> ALL (known) THEN
+            PERFORM perimeter_private.bad_argument(argument, format(
+                'has an unknown key %s; the keys are %s', to_json(left(v_key, 80)), array_to_string(known, ', ')
+            ));
+        END IF;
+        BEGIN
+            PERFORM jsonb_populate_record(template, jsonb_build_object(v_key, v_value));
+        EXCEPTION WHEN data_exception THEN
+            PERFORM perimeter_private.bad_argument(argument, format('has a bad %s: %s', v_key, left(SQLERRM, 120)));
+        END;
+    END LOOP;
+END;
+$$;
+
+-- >>> sql/10_values/clock.sql
+-- The only source of time. Tests and replay replace it, as the owner, in a scratch database.
+-- It has no SET clause, so it inlines; it reads no setting, so no caller can move it.
+CREATE OR REPLACE FUNCTION perimeter_private.clock()
+RETURNS timestamptz LANGUAGE sql VOLATILE
+RETURN clock_timestamp();
+
+-- Views show the current window and period, and run as their reader.
+GRANT EXECUTE ON FUNCTION perimeter_private.clock TO perimeter_service, perimeter_auditor;
+
+CREATE OR REPLACE FUNCTION perimeter_private.seconds_between(earlier timestamptz, later timestamptz)
+RETURNS numeric LANGUAGE sql IMMUTABLE
+RETURN extract(EPOCH FROM later - earlier);
+
+-- A wait as callers see it: whole seconds, rounded up. NULL stays NULL.
+CREATE OR REPLACE FUNCTION perimeter_private.whole_seconds(seconds numeric)
+RETURNS integer LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN seconds > 2147483647 THEN 2147483647 ELSE ceil(seconds)::integer END;
+
+CREATE OR REPLACE FUNCTION perimeter_private.touch()
+RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    NEW.updated_at := perimeter_private.clock();
+    RETURN NEW;
+END;
+$$;
+
+-- >>> sql/10_values/json.sql
+-- How values are spelt in JSON, whatever the session's time zone and date style.
+
+CREATE OR REPLACE FUNCTION perimeter_private.time_text(moment timestamptz)
+RETURNS text LANGUAGE sql STABLE
+RETURN to_char(moment AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"');
+
+-- A string, because most JSON readers would turn a number into a float.
+CREATE OR REPLACE FUNCTION perimeter_private.money_text(amount numeric)
+RETURNS text LANGUAGE sql IMMUTABLE
+RETURN trim_scale(amount)::text;
+
+-- >>> sql/15_access/tables.sql
+-- A binding holds only while both the role's identity and its name match. The identity keeps it from
+-- passing to a later role of the same name; the name keeps a dropped role's number from matching
+-- a stranger after a restore. A NULL tenant (it was deleted) binds the role to nothing.
+CREATE TABLE perimeter_private.bindings (
+    role_id regrole PRIMARY KEY,
+    role_name name NOT NULL UNIQUE,
+    tenant_id text CHECK (perimeter_private.is_id(tenant_id)),
+    updated_at timestamptz NOT NULL
+);
+
+-- Every tenant, one tenant, or (false and NULL) none.
+CREATE TYPE perimeter_private.reach AS (everywhere boolean, only_tenant text);
+
+-- >>> sql/15_access/reach.sql
+-- Who is calling, and which tenants they reach. Grants say what a role may do; reach says to whom.
+-- These helpers run inside SECURITY DEFINER functions, where current_user is the schema's owner.
+
+CREATE OR REPLACE FUNCTION perimeter_private.is_bound(login name)
+RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM perimeter_private.bindings AS b WHERE b.role_id = to_regrole(quote_ident(login))
+    );
+END;
+$$;
+
+-- A bound login stays itself whatever role it sets.
+CREATE OR REPLACE FUNCTION perimeter_private.caller()
+RETURNS name LANGUAGE sql STABLE
+RETURN CASE
+    WHEN current_setting('role') = 'none' OR perimeter_private.is_bound(session_user) THEN session_user
+    ELSE current_setting('role')::name
+END;
+
+-- With `as_operator`, which is how views ask, members of perimeter_all_tenants reach only the tenant
+-- that they have named in perimeter.tenant_id.
+CREATE OR REPLACE FUNCTION perimeter_private.reach(as_operator boolean)
+RETURNS perimeter_private.reach LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_caller name := perimeter_private.caller();
+    v_role regrole := to_regrole(quote_ident(v_caller));
+    v_tenant text;
+BEGIN
+    SELECT CASE WHEN b.role_name = v_caller THEN b.tenant_id END INTO v_tenant
+    FROM perimeter_private.bindings AS b WHERE b.role_id = v_role;
+
+    IF FOUND THEN
+        RETURN (false, v_tenant);
+    ELSIF pg_has_role(v_role, 'perimeter_operator', 'USAGE') OR pg_has_role(v_role, current_user, 'USAGE') THEN
+        RETURN (true, null::text);
+    ELSIF pg_has_role(v_role, 'perimeter_all_tenants', 'USAGE') THEN
+        RETURN (NOT as_operator, current_setting('perimeter.tenant_id', true));
+    END IF;
+    RETURN (false, null::text);
+END;
+$$;
+
+CREATE OR REPLACE FUNCTION perimeter_private.reaches(reach perimeter_private.reach, tenant_id text)
+RETURNS boolean LANGUAGE sql IMMUTABLE
+RETURN ((reach).everywhere OR (reach).only_tenant = tenant_id) IS true;
+
+-- The one function behind every row-level policy.
+CREATE OR REPLACE FUNCTION perimeter_private.can_see(tenant_id text)
+RETURNS boolean LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    v_reach perimeter_private.reach := perimeter_private.reach(true);
+BEGIN
+    RETURN perimeter_private.reaches(v_reach, tenant_id);
+END;
+$$;
+
+GRANT EXECUTE ON FUNCTION perimeter_private.can_see TO perimeter_service, perimeter_auditor;
+
+-- The same error for a tenant that is missing and one that is out of reach, so names cannot be probed.
+CREATE OR REPLACE FUNCTION perimeter_private.unknown_tenant(tenant_id text)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE EXCEPTION 'tenant_id % is unknown or out of reach', to_json(perimeter_private.checked_id('tenant_id', tenant_id))
+    USING ERRCODE = 'PP001', HINT = 'A login reaches a tenant through bind_role, or as a member of perimeter_all_tenants.';
+END;
+$$;
+
+CREATE OR REPLACE FUNCTION perimeter_private.check_reach(tenant_id text)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    v_reach perimeter_private.reach := perimeter_private.reach(false);
+BEGIN
+    IF NOT perimeter_private.reaches(v_reach, tenant_id) THEN
+        PERFORM perimeter_private.unknown_tenant(tenant_id);
+    END IF;
+END;
+$$;
+
+-- For acts that belong to no one tenant.
+CREATE OR REPLACE FUNCTION perimeter_private.check_operator()
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT (perimeter_private.reach(true)).everywhere THEN
+        RAISE EXCEPTION 'permission denied: this needs an operator that is not bound to a tenant'
+        USING ERRCODE = 'insufficient_privilege';
+    END IF;
+END;
+$$;
+
+-- >>> sql/20_state/tables.sql
+-- A tenant's limits. Each check's name is the message that set_limits gives for it.
+CREATE TABLE perimeter_private.tenants (
+    tenant_id text PRIMARY KEY CHECK (perimeter_private.is_id(tenant_id)),
+    max_body_bytes bigint NOT NULL DEFAULT 131072,
+    burst integer NOT NULL DEFAULT 120,
+    refill_per_second numeric NOT NULL DEFAULT 1,
+    window_seconds integer NOT NULL DEFAULT 3600,
+    window_spend numeric DEFAULT 50,
+    window_launches bigint DEFAULT 10000,
+    cooldown_seconds integer NOT NULL DEFAULT 300,
+    max_run_cost numeric NOT NULL DEFAULT 0.50,
+    max_open_runs integer DEFAULT 1000,
+    run_timeout_seconds integer NOT NULL DEFAULT 900,
+    require_consent boolean NOT NULL DEFAULT false,
+    spike_limit integer NOT NULL DEFAULT 60,
+    spike_window_seconds integer NOT NULL DEFAULT 60,
+    quarantine_seconds integer NOT NULL DEFAULT 300,
+    shadow boolean NOT NULL DEFAULT false,
+    created_at timestamptz NOT NULL,
+    updated_at timestamptz NOT NULL,
+    CONSTRAINT "max_body_bytes must not be negative" CHECK (max_body_bytes >= 0),
+    CONSTRAINT "burst must not be negative" CHECK (burst >= 0),
+    CONSTRAINT "refill_per_second must be from 0 to 10^12" CHECK (refill_per_second BETWEEN 0 AND 1e12),
+    CONSTRAINT "window_seconds must be at least 1" CHECK (window_seconds >= 1),
+    CONSTRAINT "window_spend must not be negative" CHECK (window_spend >= 0),
+    CONSTRAINT "window_launches must not be negative" CHECK (window_launches >= 0),
+    CONSTRAINT "cooldown_seconds must not be negative" CHECK (cooldown_seconds >= 0),
+    CONSTRAINT "max_run_cost must not be negative" CHECK (max_run_cost >= 0),
+    CONSTRAINT "max_open_runs must not be negative" CHECK (max_open_runs >= 0),
+    CONSTRAINT "run_timeout_seconds must be at least 1" CHECK (run_timeout_seconds >= 1),
+    CONSTRAINT "spike_limit must be at least 1" CHECK (spike_limit >= 1),
+    CONSTRAINT "spike_window_seconds must be at least 1" CHECK (spike_window_seconds >= 1),
+    CONSTRAINT "quarantine_seconds must be at least 1" CHECK (quarantine_seconds >= 1)
+);
+
+-- A tenant's counters, and its lock. Every call updates this row, so it is apart from the limits
+-- (PostgreSQL compiles a table's checks anew for each statement) and has no index but its key
+-- (so that updates stay on their page). Other tables refer to it, as their writers hold it already.
+CREATE TABLE perimeter_private.states (
+    tenant_id text PRIMARY KEY REFERENCES perimeter_private.tenants ON DELETE CASCADE,
+    -- The chain: where this life of the tenant began, and the head.
+    first_seq bigint NOT NULL,
+    seq bigint NOT NULL,
+    hash bytea NOT NULL,
+    -- The breaker. Its counters hold what happened from window_start until window_end.
+    window_start timestamptz NOT NULL DEFAULT '-infinity',
+    window_end timestamptz NOT NULL DEFAULT '-infinity',
+    spend numeric NOT NULL DEFAULT 0,
+    launches bigint NOT NULL DEFAULT 0,
+    open_until timestamptz NOT NULL DEFAULT '-infinity',
+    -- Open runs. No lease ends before next_expiry.
+    open_runs integer NOT NULL DEFAULT 0,
+    queued_runs integer NOT NULL DEFAULT 0,
+    held numeric NOT NULL DEFAULT 0,
+    next_expiry timestamptz,
+    claim_turn bigint NOT NULL DEFAULT 0,
+    -- The scopes in which the tenant has a budget; the others cost it nothing.
+    budget_scopes text[] NOT NULL DEFAULT '{}',
+    -- Upkeep: when to look for idle buckets, and how far prune has gone.
+    next_sweep timestamptz,
+    pruned_before timestamptz NOT NULL DEFAULT '-infinity',
+    updated_at timestamptz NOT NULL
+) WITH (fillfactor = 50);
+
+-- What a gate says of a launch that it stops. `detail` names the limit, with its figures.
+CREATE TYPE perimeter_private.refusal AS (reason text, retry_after integer, detail jsonb);
+
+-- >>> sql/20_state/lock.sql
+-- The first step of every writer. Limits and the clock are read after it, never before.
+CREATE OR REPLACE FUNCTION perimeter_private.lock_tenant(tenant_id text)
+RETURNS perimeter_private.states LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
+DECLARE
+    v_state perimeter_private.states;
+BEGIN
+    PERFORM perimeter_private.check_reach(tenant_id);
+    SELECT * INTO v_state FROM perimeter_private.states AS s WHERE s.tenant_id = tenant_id FOR UPDATE;
+    IF NOT FOUND THEN
+        PERFORM perimeter_private.unknown_tenant(tenant_id);
+    END IF;
+    RETURN v_state;
+END;
+$$;
+
+-- For work across tenants, which must never wait for one while it holds another.
+CREATE OR REPLACE FUNCTION perimeter_private.try_lock_tenant(tenant_id text)
+RETURNS boolean LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
+BEGIN
+    PERFORM FROM perimeter_private.states AS s WHERE s.tenant_id = tenant_id FOR UPDATE SKIP LOCKED;
+    RETURN FOUND;
+END;
+$$;
+
+-- The first step of a reader that runs as the owner.
+CREATE OR REPLACE FUNCTION perimeter_private.read_tenant(tenant_id text)
+RETURNS perimeter_private.tenants LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
+DECLARE
+    v_limits perimeter_private.tenants;
+BEGIN
+    PERFORM perimeter_private.check_reach(tenant_id);
+    SELECT * INTO v_limits FROM perimeter_private.tenants AS t WHERE t.tenant_id = tenant_id;
+    IF NOT FOUND THEN
+        PERFORM perimeter_private.unknown_tenant(tenant_id);
+    END IF;
+    RETURN v_limits;
+END;
+$$;
+
+-- The last step of every writer, usually by way of seal. Updating the row, and not only locking it,
+-- is what gives a REPEATABLE READ caller a serialization failure in place of a stale answer.
+CREATE OR REPLACE FUNCTION perimeter_private.save_state(state perimeter_private.states)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE perimeter_private.states AS s SET
+        seq = state.seq, hash = state.hash,
+        window_start = state.window_start, window_end = state.window_end,
+        spend = state.spend, launches = state.launches, open_until = state.open_until,
+        open_runs = state.open_runs, queued_runs = state.queued_runs, held = state.held,
+        next_expiry = state.next_expiry, claim_turn = state.claim_turn,
+        budget_scopes = state.budget_scopes, next_sweep = state.next_sweep, pruned_before = state.pruned_before
+    WHERE s.tenant_id = state.tenant_id;
+END;
+$$;
+
+-- >>> sql/30_audit/tables.sql
+-- One hash chain per tenant. It has no foreign key, because it outlives its tenant, and no insert
+-- trigger, so that a restore writes it back as it was. `at` and `type` repeat the body, for filters.
+CREATE TABLE perimeter_private.audit (
+    seq bigint NOT NULL,
+    at timestamptz NOT NULL,
+    tenant_id text NOT NULL,
+    type text NOT NULL,
+    hash bytea NOT NULL,
+    body text NOT NULL,
+    PRIMARY KEY (tenant_id, seq)
+);
+
+-- The rarer events, by the agent that they concern ('' for none). Runs stay out, to keep admission cheap.
+CREATE INDEX audit_by_agent ON perimeter_private.audit (
+    tenant_id, (coalesce(body::json -> 'data' ->> 'agent_id', '')), seq
+) WHERE type NOT LIKE 'run.%';
+
+-- An event waiting to be sealed. A NULL on_behalf_of takes the setting perimeter.on_behalf_of.
+CREATE TYPE perimeter_private.event AS (type text, data jsonb, on_behalf_of text);
+
+-- >>> sql/30_audit/anchor.sql
+-- Where a chain is verified from: the event before its first. That is the genesis, until prune
+-- seals the seq and hash of the last event that it removes.
+CREATE OR REPLACE FUNCTION perimeter_private.anchor(tenant_id text, OUT seq bigint, OUT hash bytea)
+LANGUAGE plpgsql STABLE AS $$
+#variable_conflict use_variable
+BEGIN
+    SELECT (a.body::json -> 'data' ->> 'through_seq')::bigint, decode(a.body::json -> 'data' ->> 'hash', 'hex')
+    INTO seq, hash
+    FROM perimeter_private.audit AS a
+    WHERE a.tenant_id = tenant_id AND a.type = 'audit.pruned'
+        AND a.type NOT LIKE 'run.%' AND coalesce(a.body::json -> 'data' ->> 'agent_id', '') = ''
+    ORDER BY a.seq DESC LIMIT 1;
+
+    seq := coalesce(seq, 0);
+    hash := coalesce(hash, perimeter_private.genesis());
+END;
+$$;
+
+-- >>> sql/30_audit/guard.sql
+CREATE OR REPLACE FUNCTION perimeter_private.refuse_change()
+RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE EXCEPTION '% refused: % is append-only', TG_OP, TG_ARGV[0] USING ERRCODE = 'PP007';
+END;
+$$;
+
+CREATE OR REPLACE TRIGGER refuse_change BEFORE UPDATE OR TRUNCATE ON perimeter_private.audit
+FOR EACH STATEMENT EXECUTE FUNCTION perimeter_private.refuse_change('the audit chain');
+
+-- The only events that may go are those that a sealed anchor stands in for.
+CREATE OR REPLACE TRIGGER refuse_delete BEFORE DELETE ON perimeter_private.audit
+FOR EACH ROW WHEN (old.seq > (perimeter_private.anchor(old.tenant_id)).seq)
+EXECUTE FUNCTION perimeter_private.refuse_change('the audit chain');
+
+-- >>> sql/30_audit/seal.sql
+-- What the first event of a chain is hashed onto.
+CREATE OR REPLACE FUNCTION perimeter_private.genesis()
+RETURNS bytea LANGUAGE sql IMMUTABLE
+RETURN decode(repeat('00', 32), 'hex');
+
+CREATE OR REPLACE FUNCTION perimeter_private.link(previous bytea, body text)
+RETURNS bytea LANGUAGE sql STABLE
+RETURN sha256(previous || convert_to(body, 'UTF8'));
+
+-- The start of a body: all that the audit table also keeps in columns, so verification can compare them.
+CREATE OR REPLACE FUNCTION perimeter_private.body_start(tenant_json text, seq bigint, at_text text, event_type text)
+RETURNS text LANGUAGE sql STABLE
+RETURN concat('{"v":1,"tenant_id":', tenant_json, ',"seq":', seq, ',"at":"', at_text, '","type":"', event_type, '",');
+
+-- Appends events to the chain of a locked tenant and saves its state. Returns the last seq.
+CREATE OR REPLACE FUNCTION perimeter_private.seal_all(
+    state perimeter_private.states, moment timestamptz, events perimeter_private.event[]
+)
+RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    v_tenant text := to_json(state.tenant_id)::text;
+    v_at text := perimeter_private.time_text(moment);
+    v_role json := to_json(perimeter_private.caller());
+    v_on_behalf_of text := nullif(left(current_setting('perimeter.on_behalf_of', true), 512), '');
+    v_event perimeter_private.event;
+    v_body text;
+    v_rows perimeter_private.audit[];
+BEGIN
+    FOREACH v_event IN ARRAY events LOOP
+        state.seq := state.seq + 1;
+        v_body := concat(
+            perimeter_private.body_start(v_tenant, state.seq, v_at, v_event.type),
+            '"actor":{"role":', v_role,
+            ',"on_behalf_of":', coalesce(to_json(coalesce(v_event.on_behalf_of, v_on_behalf_of)), 'null'),
+            '},"data":', v_event.data, '}'
+        );
+        state.hash := perimeter_private.link(state.hash, v_body);
+        v_rows := array_append(
+            v_rows, (state.seq, moment, state.tenant_id, v_event.type, state.hash, v_body)::perimeter_private.audit
+        );
+    END LOOP;
+    INSERT INTO perimeter_private.audit SELECT * FROM unnest(v_rows);
+    PERFORM perimeter_private.save_state(state);
+    RETURN state.seq;
+END;
+$$;
+
+CREATE OR REPLACE FUNCTION perimeter_private.seal(
+    state perimeter_private.states, moment timestamptz, event_type text, data jsonb
+)
+RETURNS bigint LANGUAGE sql
+RETURN perimeter_private.seal_all(state, moment, ARRAY[(event_type, data, null)::perimeter_private.event]);
+
+-- >>> sql/30_audit/verify.sql
+-- STABLE, so that the head, the anchor and the events come from one snapshot.
+CREATE OR REPLACE FUNCTION perimeter.verify_chain(
+    tenant_id text, after_seq bigint DEFAULT null, max_events bigint DEFAULT null
+)
+RETURNS TABLE (ok boolean, events bigint, head bytea, broken_at bigint, head_seq bigint)
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_sort = off SET jit = off
+AS $$
+#variable_conflict use_variable
+DECLARE
+    v_tenant text := to_json(tenant_id)::text;
+    v_state perimeter_private.states;
+    v_start bigint;
+    v_event record;
+BEGIN
+    PERFORM perimeter_private.check_reach(tenant_id);
+    PERFORM perimeter_private.checked_size('after_seq', after_seq);
+    PERFORM perimeter_private.checked_size('max_events', max_events);
+    SELECT * INTO v_state FROM perimeter_private.states AS s WHERE s.tenant_id = tenant_id;
+    IF NOT FOUND AND NOT EXISTS (SELECT FROM perimeter_private.audit AS a WHERE a.tenant_id = tenant_id) THEN
+        PERFORM perimeter_private.unknown_tenant(tenant_id);
+    END IF;
+
+    SELECT a.seq, a.hash INTO head_seq, head FROM perimeter_private.anchor(tenant_id) AS a;
+    IF after_seq > head_seq THEN
+        SELECT a.seq, a.hash INTO head_seq, head
+        FROM perimeter_private.audit AS a WHERE a.tenant_id = tenant_id AND a.seq = after_seq;
+        IF NOT FOUND THEN
+            PERFORM perimeter_private.bad_argument('after_seq', 'names no event of this chain');
+        END IF;
+    END IF;
+    v_start := head_seq;
+
+    FOR v_event IN
+        SELECT a.seq, a.hash, a.body, starts_with(
+            a.body, perimeter_private.body_start(v_tenant, a.seq, perimeter_private.time_text(a.at), a.type)
+        ) AS agrees
+        FROM perimeter_private.audit AS a
+        WHERE a.tenant_id = tenant_id AND a.seq > v_start
+        ORDER BY a.seq LIMIT max_events
+    LOOP
+        IF (
+            v_event.seq = head_seq + 1 AND v_event.agrees AND v_event.hash = perimeter_private.link(head, v_event.body)
+        ) IS NOT TRUE THEN
+            broken_at := head_seq + 1;
+            EXIT;
+        END IF;
+        head_seq := v_event.seq;
+        head := v_event.hash;
+    END LOOP;
+    events := head_seq - v_start;
+
+    -- At the chain's end, the head kept with the tenant shows what was cut off, added or replaced there.
+    IF broken_at IS NULL AND events IS DISTINCT FROM max_events THEN
+        broken_at := CASE
+            WHEN head_seq <> v_state.seq THEN least(head_seq, v_state.seq) + 1
+            WHEN head <> v_state.hash THEN head_seq
+        END;
+    END IF;
+    ok := broken_at IS NULL;
+    RETURN NEXT;
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.verify_chain IS
+'Recomputes a tenant''s chain, also a deleted tenant''s. `events` counts the good events read; `head` and `head_seq`
+are the last of them; `broken_at` is the first seq that is altered or missing. To keep transactions short, give
+`max_events` and call again with `after_seq => head_seq` until fewer come back.';
+GRANT EXECUTE ON FUNCTION perimeter.verify_chain TO perimeter_auditor;
+
+-- >>> sql/30_audit/view.sql
+CREATE OR REPLACE VIEW perimeter.audit WITH (security_invoker = true) AS
+SELECT
+    tenant_id,
+    seq,
+    at,
+    type,
+    body::jsonb -> 'actor' AS actor,
+    body::jsonb -> 'data' AS data,
+    body,
+    hash
+FROM perimeter_private.audit;
+
+COMMENT ON VIEW perimeter.audit IS
+'The chain: every decision, ending and admin act. `body` is the JSON text as hashed; `actor` and `data` are read
+from it.';
+GRANT SELECT ON perimeter.audit, perimeter_private.audit TO perimeter_auditor;
+
+-- >>> sql/40_bucket/tables.sql
+-- A token bucket per user. A missing row is a full bucket.
+CREATE TABLE perimeter_private.buckets (
+    tenant_id text NOT NULL REFERENCES perimeter_private.states ON DELETE CASCADE,
+    user_id text NOT NULL,
+    tokens numeric NOT NULL,
+    -- How many tokens the last take got, since RETURNING cannot see the old balance.
+    granted integer NOT NULL,
+    refilled_at timestamptz NOT NULL,
+    updated_at timestamptz NOT NULL,
+    PRIMARY KEY (tenant_id, user_id)
+) WITH (fillfactor = 70);
+
+-- >>> sql/40_bucket/bucket.sql
+-- A bucket's balance at `moment`. A clock that steps back neither adds tokens nor takes any.
+CREATE OR REPLACE FUNCTION perimeter_private.refilled(
+    tokens numeric, refilled_at timestamptz, burst integer, rate numeric, moment timestamptz
+)
+RETURNS numeric LANGUAGE sql IMMUTABLE
+RETURN least(burst, tokens + greatest(perimeter_private.seconds_between(refilled_at, moment), 0) * rate);
+
+-- Takes a token for each time that a user is listed, as far as its bucket goes, and returns
+-- {user: tokens granted}. The balance is tested on the locked row, in the statement that spends it.
+CREATE OR REPLACE FUNCTION perimeter_private.take_tokens(
+    limits perimeter_private.tenants, users text[], moment timestamptz
+)
+RETURNS jsonb LANGUAGE plpgsql AS $$
+DECLARE
+    v_burst integer := limits.burst;
+    v_rate numeric := limits.refill_per_second;
+    v_granted jsonb;
+BEGIN
+    WITH taken AS (
+        INSERT INTO perimeter_private.buckets AS b (tenant_id, user_id, tokens, granted, refilled_at, updated_at)
+        SELECT limits.tenant_id, u.user_id, v_burst - least(count(*), v_burst), least(count(*), v_burst), moment, moment
+        FROM unnest(users) AS u (user_id) GROUP BY u.user_id
+        ON CONFLICT (tenant_id, user_id) DO UPDATE SET
+            granted = least(
+                excluded.granted, floor(perimeter_private.refilled(b.tokens, b.refilled_at, v_burst, v_rate, moment))
+            ),
+            tokens = perimeter_private.refilled(b.tokens, b.refilled_at, v_burst, v_rate, moment) - least(
+                excluded.granted, floor(perimeter_private.refilled(b.tokens, b.refilled_at, v_burst, v_rate, moment))
+            ),
+            refilled_at = greatest(b.refilled_at, moment)
+        WHERE perimeter_private.refilled(b.tokens, b.refilled_at, v_burst, v_rate, moment) >= 1
+        RETURNING b.user_id, b.granted
+    )
+    SELECT jsonb_object_agg(t.user_id, t.granted) INTO v_granted FROM taken AS t;
+    RETURN v_granted;
+END;
+$$;
+
+CREATE OR REPLACE FUNCTION perimeter_private.rate_refusal(
+    limits perimeter_private.tenants, user_id text, moment timestamptz
+)
+RETURNS perimeter_private.refusal LANGUAGE plpgsql STABLE AS $$
+#variable_conflict use_variable
+DECLARE
+    v_wait numeric;
+BEGIN
+    IF limits.refill_per_second > 0 AND limits.burst > 0 THEN
+        SELECT (1 - b.tokens) / limits.refill_per_second - perimeter_private.seconds_between(b.refilled_at, moment)
+        INTO v_wait
+        FROM perimeter_private.buckets AS b WHERE b.tenant_id = limits.tenant_id AND b.user_id = user_id;
+    END IF;
+    RETURN ('rate_limited'::text, perimeter_private.whole_seconds(v_wait), jsonb_build_object(
+        'limit', 'burst', 'burst', limits.burst, 'refill_per_second', limits.refill_per_second,
+        'message', format('Rate limit reached: burst %s, refilling %s a second', limits.burst, limits.refill_per_second)
+    ));
+END;
+$$;
+
+-- When to look for idle buckets next.
+CREATE OR REPLACE FUNCTION perimeter_private.sweep_time(moment timestamptz)
+RETURNS timestamptz LANGUAGE sql STABLE
+RETURN moment + interval '10 minutes';
+
+-- Drops up to 1000 of a tenant's buckets that have filled up again, and so say nothing. Returns how many.
+CREATE OR REPLACE FUNCTION perimeter_private.sweep_buckets(state perimeter_private.states, moment timestamptz)
+RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    v_step CONSTANT integer := 1000;
+    v_users text[];
+BEGIN
+    v_users := ARRAY(
+        SELECT b.user_id
+        FROM perimeter_private.buckets AS b
+        INNER JOIN perimeter_private.tenants AS t ON b.tenant_id = t.tenant_id
+        WHERE b.tenant_id = state.tenant_id
+            AND perimeter_private.refilled(b.tokens, b.refilled_at, t.burst, t.refill_per_second, moment) = t.burst
+        LIMIT v_step
+    );
+    DELETE FROM perimeter_private.buckets AS b WHERE b.tenant_id = state.tenant_id AND b.user_id = ANY (v_users);
+
+    state.next_sweep := CASE
+        WHEN cardinality(v_users) = v_step THEN moment
+        WHEN EXISTS (SELECT FROM perimeter_private.buckets AS b WHERE b.tenant_id = state.tenant_id)
+            THEN perimeter_private.sweep_time(moment)
+    END;
+    PERFORM perimeter_private.save_state(state);
+    RETURN cardinality(v_users);
+END;
+$$;
+
+-- >>> sql/42_circuit/circuit.sql
+-- The breaker: two counters over a tumbling window, kept in the tenant's state row.
+
+CREATE OR REPLACE FUNCTION perimeter_private.window_start(window_seconds integer, moment timestamptz)
+RETURNS timestamptz LANGUAGE sql IMMUTABLE
+RETURN date_bin(make_interval(secs => window_seconds), moment, timestamptz '1970-01-01 00:00Z');
+
+CREATE OR REPLACE FUNCTION perimeter_private.window_end(window_seconds integer, moment timestamptz)
+RETURNS timestamptz LANGUAGE sql STABLE
+RETURN perimeter_private.window_start(window_seconds, moment) + make_interval(secs => window_seconds);
+
+-- The state with empty counters, in the window that holds `moment`.
+CREATE OR REPLACE FUNCTION perimeter_private.new_window(
+    state perimeter_private.states, window_seconds integer, moment timestamptz
+)
+RETURNS perimeter_private.states LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    state.window_start := perimeter_private.window_start(window_seconds, moment);
+    state.window_end := perimeter_private.window_end(window_seconds, moment);
+    state.spend := 0;
+    state.launches := 0;
+    RETURN state;
+END;
+$$;
+
+-- The name of the ceiling that the window has reached, or NULL.
+CREATE OR REPLACE FUNCTION perimeter_private.ceiling_reached(
+    state perimeter_private.states, limits perimeter_private.tenants
+)
+RETURNS text LANGUAGE sql IMMUTABLE
+RETURN CASE
+    WHEN (state).spend >= (limits).window_spend THEN 'window_spend'
+    WHEN (state).launches >= (limits).window_launches THEN 'window_launches'
+END;
+
+-- When a breaker that trips at `moment` closes again.
+CREATE OR REPLACE FUNCTION perimeter_private.closing_time(
+    state perimeter_private.states, limits perimeter_private.tenants, moment timestamptz
+)
+RETURNS timestamptz LANGUAGE sql STABLE
+RETURN greatest(moment + make_interval(secs => (limits).cooldown_seconds), (state).window_end);
+
+-- A breaker can outlast the window that tripped it; then only its cooldown keeps it open.
+CREATE OR REPLACE FUNCTION perimeter_private.circuit_detail(
+    state perimeter_private.states, limits perimeter_private.tenants
+)
+RETURNS jsonb LANGUAGE sql STABLE
+RETURN jsonb_build_object(
+    'limit', coalesce(perimeter_private.ceiling_reached(state, limits), 'cooldown_seconds'),
+    'spend', perimeter_private.money_text((state).spend),
+    'window_spend', perimeter_private.money_text((limits).window_spend),
+    'launches', (state).launches,
+    'window_launches', (limits).window_launches,
+    'open_until', perimeter_private.time_text((state).open_until)
+);
+
+CREATE OR REPLACE FUNCTION perimeter_private.circuit_opened(
+    state perimeter_private.states, limits perimeter_private.tenants
+)
+RETURNS perimeter_private.event LANGUAGE sql STABLE
+RETURN (
+    'circuit.opened',
+    perimeter_private.circuit_detail(state, limits) || jsonb_build_object('shadow', (limits).shadow),
+    null
+)::perimeter_private.event;
+
+CREATE OR REPLACE FUNCTION perimeter_private.circuit_refusal(
+    state perimeter_private.states, limits perimeter_private.tenants, moment timestamptz
+)
+RETURNS perimeter_private.refusal LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_ceiling text := perimeter_private.ceiling_reached(state, limits);
+    v_passable timestamptz := CASE
+        WHEN limits.window_spend = 0 OR limits.window_launches = 0 THEN null
+        WHEN v_ceiling IS NULL THEN state.open_until
+        -- A launch before the end of a full window would only trip the breaker again.
+        ELSE greatest(state.open_until, state.window_end)
+    END;
+BEGIN
+    RETURN (
+        'circuit_open'::text,
+        perimeter_private.whole_seconds(perimeter_private.seconds_between(moment, v_passable)),
+        perimeter_private.circuit_detail(state, limits) || jsonb_build_object(
+            'message', 'Circuit breaker open: ' || CASE v_ceiling
+                WHEN 'window_spend' THEN format(
+                    '%s spent in this window (limit %s)', trim_scale(state.spend), trim_scale(limits.window_spend)
+                )
+                WHEN 'window_launches' THEN format(
+                    '%s launches in this window (limit %s)', state.launches, limits.window_launches
+                )
+                ELSE 'cooling down'
+            END
+        )
+    );
+END;
+$$;
+
+CREATE OR REPLACE FUNCTION perimeter.reset_circuit(tenant_id text)
+RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    v_state perimeter_private.states := perimeter_private.lock_tenant(tenant_id);
+    v_limits perimeter_private.tenants := perimeter_private.read_tenant(tenant_id);
+    v_now timestamptz := perimeter_private.clock();
+    v_data jsonb := jsonb_build_object('was_open', v_state.open_until > v_now);
+BEGIN
+    v_state := perimeter_private.new_window(v_state, v_limits.window_seconds, v_now);
+    -- A refund of earlier spend must not come off counters that no longer hold it.
+    v_state.window_start := v_now;
+    v_state.open_until := '-infinity';
+    PERFORM perimeter_private.seal(v_state, v_now, 'circuit.reset', v_data);
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.reset_circuit IS 'Closes the breaker and zeroes its window.';
+GRANT EXECUTE ON FUNCTION perimeter.reset_circuit TO perimeter_admin;
+
+-- >>> sql/42_circuit/view.sql
+CREATE OR REPLACE VIEW perimeter.circuits WITH (security_invoker = true) AS
+SELECT
+    s.tenant_id,
+    CASE WHEN c.moment < s.window_end THEN s.spend ELSE 0 END AS spend,
+    CASE WHEN c.moment < s.window_end THEN s.launches ELSE 0 END AS launches,
+    CASE WHEN c.moment < s.open_until THEN s.open_until END AS open_until,
+    c.moment < s.open_until AS is_open,
+    t.window_spend,
+    t.window_launches,
+    greatest(s.window_end, perimeter_private.window_end(t.window_seconds, c.moment)) AS resets_at,
+    s.open_runs,
+    s.queued_runs,
+    s.held,
+    s.updated_at
+FROM perimeter_private.states AS s
+INNER JOIN perimeter_private.tenants AS t ON s.tenant_id = t.tenant_id
+CROSS JOIN perimeter_private.clock() AS c (moment);
+
+COMMENT ON VIEW perimeter.circuits IS
+'Each tenant''s breaker in the current window, and its open runs. `open_until` is NULL while the breaker is closed.';
+GRANT SELECT ON perimeter.circuits, perimeter_private.states TO perimeter_auditor;
+GRANT EXECUTE ON FUNCTION perimeter_private.window_start, perimeter_private.window_end TO perimeter_auditor;
+
+-- >>> sql/44_consent/tables.sql
+CREATE TABLE perimeter_private.consents (
+    tenant_id text NOT NULL REFERENCES perimeter_private.states ON DELETE CASCADE,
+    user_id text NOT NULL,
+    granted boolean NOT NULL,
+    updated_at timestamptz NOT NULL,
+    PRIMARY KEY (tenant_id, user_id)
+);
+
+-- >>> sql/44_consent/consent.sql
+CREATE OR REPLACE FUNCTION perimeter_private.has_consent(tenant_id text, user_id text)
+RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+#variable_conflict use_variable
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM perimeter_private.consents AS c WHERE c.tenant_id = tenant_id AND c.user_id = user_id AND c.granted
+    );
+END;
+$$;
+
+CREATE OR REPLACE FUNCTION perimeter_private.lacks_consent(limits perimeter_private.tenants, user_id text)
+RETURNS boolean LANGUAGE sql STABLE
+RETURN (limits).require_consent AND NOT perimeter_private.has_consent((limits).tenant_id, user_id);
+
+CREATE OR REPLACE FUNCTION perimeter_private.consent_refusal()
+RETURNS perimeter_private.refusal LANGUAGE sql IMMUTABLE
+RETURN (
+    'consent_required', null, '{"limit": "require_consent", "message": "This user has not given consent"}'
+)::perimeter_private.refusal;
+
+CREATE OR REPLACE FUNCTION perimeter.set_consent(tenant_id text, user_id text, granted boolean)
+RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    v_state perimeter_private.states := perimeter_private.lock_tenant(tenant_id);
+    v_now timestamptz := perimeter_private.clock();
+BEGIN
+    PERFORM perimeter_private.checked_id('user_id', user_id);
+    PERFORM perimeter_private.check_given('granted', granted);
+    INSERT INTO perimeter_private.consents (tenant_id, user_id, granted, updated_at)
+    VALUES (tenant_id, user_id, granted, v_now)
+    ON CONFLICT ON CONSTRAINT consents_pkey DO UPDATE SET granted = excluded.granted;
+    PERFORM perimeter_private.seal(
+        v_state, v_now, 'consent.set', jsonb_build_object('user_id', user_id, 'granted', granted)
+    );
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.set_consent IS
+'Records that a user gives or withdraws consent. It matters while the limit `require_consent` is on.';
+GRANT EXECUTE ON FUNCTION perimeter.set_consent TO perimeter_service, perimeter_admin;
+
+CREATE OR REPLACE VIEW perimeter.consents WITH (security_invoker = true) AS
+SELECT
+    tenant_id,
+    user_id,
+    granted,
+    updated_at
+FROM perimeter_private.consents;
+
+COMMENT ON VIEW perimeter.consents IS 'Each user''s last word on consent.';
+GRANT SELECT ON perimeter.consents, perimeter_private.consents TO perimeter_auditor;
+
+-- >>> sql/46_keys/tables.sql
+-- API keys of the HTTP edge. They are looked up before the tenant is known, so the table is global.
+-- An operator's key has no tenant.
+CREATE TABLE perimeter_private.keys (
+    key_id uuid PRIMARY KEY,
+    key_hash bytea NOT NULL UNIQUE,
+    role text NOT NULL,
+    tenant_id text CHECK (perimeter_private.is_id(tenant_id)),
+    agent_id text,
+    user_id text,
+    any_user boolean NOT NULL,
+    label text,
+    created_by name NOT NULL,
+    created_at timestamptz NOT NULL,
+    revoked_at timestamptz,
+    updated_at timestamptz NOT NULL
+);
+
+CREATE INDEX keys_by_tenant ON perimeter_private.keys (tenant_id);
+
+-- >>> sql/46_keys/keys.sql
+-- What the chain says of a key: whom it speaks for, never its hash.
+CREATE OR REPLACE FUNCTION perimeter_private.key_data(api_key perimeter_private.keys)
+RETURNS jsonb LANGUAGE sql STABLE
+RETURN jsonb_build_object(
+    'key_id', (api_key).key_id, 'role', (api_key).role, 'agent_id', (api_key).agent_id,
+    'user_id', (api_key).user_id, 'any_user', (api_key).any_user, 'label', (api_key).label
+);
+
+CREATE OR REPLACE FUNCTION perimeter.create_key(
+    role text,
+    tenant_id text DEFAULT null,
+    agent_id text DEFAULT null,
+    user_id text DEFAULT null,
+    any_user boolean DEFAULT false,
+    label text DEFAULT null
+)
+RETURNS TABLE (key_id uuid, key text)
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    v_state perimeter_private.states;
+    v_key perimeter_private.keys;
+    v_now timestamptz;
+BEGIN
+    PERFORM perimeter_private.check_choice('role', role, ARRAY['agent', 'admin', 'operator']);
+    PERFORM perimeter_private.check_given('any_user', any_user);
+    IF role <> 'agent' AND (agent_id IS NOT NULL OR user_id IS NOT NULL OR any_user) THEN
+        PERFORM perimeter_private.bad_argument('agent_id, user_id and any_user', 'are for agent keys only');
+    ELSIF any_user AND user_id IS NOT NULL THEN
+        PERFORM perimeter_private.bad_argument('user_id', 'cannot be given with any_user');
+    END IF;
+    IF role = 'operator' THEN
+        PERFORM perimeter_private.check_operator();
+        IF tenant_id IS NOT NULL THEN
+            PERFORM perimeter_private.bad_argument('tenant_id', 'cannot be given for an operator key');
+        END IF;
+    ELSE
+        v_state := perimeter_private.lock_tenant(tenant_id);
+    END IF;
+    v_now := perimeter_private.clock();
+
+    -- Two random UUIDs hold 244 bits from the server's strong source.
+    key := 'pgp_' || encode(sha256(uuid_send(gen_random_uuid()) || uuid_send(gen_random_uuid())), 'hex');
+    key_id := gen_random_uuid();
+    INSERT INTO perimeter_private.keys AS k
+        (key_id, key_hash, role, tenant_id, agent_id, user_id, any_user, label, created_by, created_at, updated_at)
+    VALUES (
+        key_id, sha256(convert_to(key, 'UTF8')), role, tenant_id,
+        perimeter_private.checked_id_or_null('agent_id', agent_id),
+        perimeter_private.checked_id_or_null('user_id', user_id), any_user,
+        perimeter_private.checked_id_or_null('label', label), perimeter_private.caller(), v_now, v_now
+    )
+    RETURNING k.* INTO v_key;
+    IF role <> 'operator' THEN
+        PERFORM perimeter_private.seal(v_state, v_now, 'key.created', perimeter_private.key_data(v_key));
+    END IF;
+    RETURN NEXT;
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.create_key IS
+'Makes an API key for the role `agent`, `admin` or `operator`, and returns it once; only its SHA-256 is stored.
+An agent key may be bound to an agent, and to a user or (`any_user`) be allowed to name one. An operator key has
+no tenant, and only an operator may make it.';
+GRANT EXECUTE ON FUNCTION perimeter.create_key TO perimeter_admin;
+
+CREATE OR REPLACE FUNCTION perimeter.revoke_key(key_id uuid)
+RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+    v_state perimeter_private.states;
+    v_key perimeter_private.keys;
+    v_now timestamptz;
+BEGIN
+    PERFORM perimeter_private.check_given('key_id', key_id);
+    SELECT * INTO v_key FROM perimeter_private.keys AS k
+    WHERE k.key_id = key_id AND perimeter_private.reaches(perimeter_private.reach(k.tenant_id IS NULL), k.tenant_id);
+    IF NOT FOUND THEN
+        RAISE EXCEPTION 'key_id % is unknown or out of reach', key_id USING ERRCODE = 'PP005';
+    END IF;
+    IF v_key.tenant_id IS NOT NULL THEN
+        v_state := perimeter_private.lock_tenant(v_key.tenant_id);
+    END IF;
+    v_now := perimeter_private.clock();
+
+    UPDATE perimeter_private.keys AS k SET revoked_at = v_now WHERE k.key_id = key_id AND k.revoked_at IS NULL;
+    IF NOT FOUND THEN
+        RETURN false;
+    ELSIF v_key.tenant_id IS NOT NULL THEN
+        PERFORM perimeter_private.seal(v_state, v_now, 'key.revoked', perimeter_private.key_data(v_key));
+    END IF;
+    RETURN true;
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.revoke_key IS
+'Revokes a key: nothing is admitted with it once this commits. False if it was revoked already.';
+GRANT EXECUTE ON FUNCTION perimeter.revoke_key TO perimeter_admin;
+
+CREATE OR REPLACE FUNCTION perimeter.authenticate(key_hash bytea)
+RETURNS TABLE (key_id uuid, role text, tenant_id text, agent_id text, user_id text, any_user boolean)
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+BEGIN
+    RETURN QUERY
+    SELECT k.key_id, k.role, k.tenant_id, k.agent_id, k.user_id, k.any_user
+    FROM perimeter_private.keys AS k
+    WHERE k.key_hash = key_hash AND k.revoked_at IS NULL
+        AND perimeter_private.reaches(perimeter_private.reach(k.tenant_id IS NULL), k.tenant_id);
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.authenticate IS
+'The live key with this SHA-256, if the caller reaches its tenant; otherwise no row. It takes the hash so that
+keys stay out of the server''s logs.';
+GRANT EXECUTE ON FUNCTION perimeter.authenticate TO perimeter_service;
+
+CREATE OR REPLACE VIEW perimeter.keys WITH (security_invoker = true) AS
+SELECT
+    tenant_id,
+    key_id,
+    role,
+    agent_id,
+    user_id,
+    any_user,
+    label,
+    created_by,
+    created_at,
+    revoked_at,
+    updated_at
+FROM perimeter_private.keys;
+
+COMMENT ON VIEW perimeter.keys IS 'API keys, without their hashes. Only operators see operators'' keys.';
+GRANT SELECT ON perimeter.keys TO perimeter_auditor;
+GRANT SELECT (
+    tenant_id, key_id, role, agent_id, user_id, any_user, label, created_by, created_at, revoked_at, updated_at
+) ON perimeter_private.keys TO perimeter_auditor;
+
+-- >>> sql/50_run/tables.sql
+CREATE TYPE perimeter_private.run_status AS ENUM (
+    'queued', 'running', 'succeeded', 'failed', 'cancelled', 'cost_aborted', 'expired', 'circuit_open'
+);
+
+-- One row for every launch, refused ones included. Run ids begin with their time, so the key is in order of age.
+CREATE TABLE perimeter_private.runs (
+    run_id uuid NOT NULL,
+    -- The event that sealed the decision; also the order of the queue.
+    seq bigint NOT NULL,
+    created_at timestamptz NOT NULL,
+    updated_at timestamptz NOT NULL,
+    started_at timestamptz,
+    -- Set exactly while the run is open.
+    lease_until timestamptz,
+    ended_at timestamptz,
+    -- When its cost was last booked.
+    booked_at timestamptz,
+    status perimeter_private.run_status NOT NULL,
+    admitted boolean NOT NULL,
+    provisional boolean NOT NULL,
+    key_id uuid,
+    tenant_id text NOT NULL REFERENCES perimeter_private.states ON DELETE CASCADE,
+    user_id text NOT NULL,
+    agent_id text,
+    held numeric NOT NULL,
+    cost_so_far numeric,
+    cost numeric,
+    reason text,
+    detail jsonb,
+    error text,
+    -- Why an operator last changed the cost.
+    adjustment text,
+    idempotency_key text,
+    fingerprint bytea,
+    payload jsonb,
+    PRIMARY KEY (tenant_id, run_id)
+);
+
+CREATE UNIQUE INDEX runs_by_idempotency_key ON perimeter_private.runs (tenant_id, user_id, idempotency_key)
+WHERE idempotency_key IS NOT null;
+CREATE INDEX runs_by_lease ON perimeter_private.runs (tenant_id, lease_until) WHERE lease_until IS NOT null;
+CREATE INDEX runs_queued ON perimeter_private.runs (tenant_id, seq) WHERE status = 'queued';
+-- Refusals, real or in shadow.
+CREATE INDEX runs_refused ON perimeter_private.runs (tenant_id, created_at) WHERE detail IS NOT null;
+
+-- Tenants take turns at claim by this number, which unlike a time never ties or steps back.
+CREATE SEQUENCE perimeter_private.claim_turns;
+
+CREATE TYPE perimeter.claimed_run AS (
+    tenant_id text, run_id uuid, user_id text, agent_id text, held numeric, payload jsonb
+);
+COMMENT ON TYPE perimeter.claimed_run IS 'A run that a worker has taken from the queue.';
+
+-- What a run has cost. Entries are never changed: a correction is one more.
+CREATE TABLE perimeter_private.ledger (
+    run_id uuid NOT NULL,
+    -- The event that sealed this booking.
+    seq bigint NOT NULL,
+    booked_at timestamptz NOT NULL,
+    -- The time whose periods it counts in: booked_at, or for a refund that of the charge.
+    effective_at timestamptz NOT NULL,
+    tenant_id text NOT NULL,
+    user_id text NOT NULL,
+    agent_id text,
+    kind text NOT NULL,
+    amount numeric NOT NULL,
+    reason text,
+    PRIMARY KEY (tenant_id, run_id, seq, effective_at),
+    FOREIGN KEY (tenant_id, run_id) REFERENCES perimeter_private.runs ON DELETE CASCADE
+);
+
+CREATE INDEX ledger_by_time ON perimeter_private.ledger (tenant_id, effective_at);
+
+-- Sums of the ledger entries that prune has removed, so that a budget set later still counts them.
+CREATE TABLE perimeter_private.carried_spend (
+    tenant_id text NOT NULL REFERENCES perimeter_private.states ON DELETE CASCADE,
+    effective_at timestamptz NOT NULL,
+    user_id text NOT NULL,
+    -- '' for none.
+    agent_id text NOT NULL,
+    amount numeric NOT NULL,
+    updated_at timestamptz NOT NULL,
+    PRIMARY KEY (tenant_id, effective_at, user_id, agent_id)
+);
+
+-- >>> sql/50_run/claim.sql
+-- Starts up to max_runs of one tenant's queued runs, oldest first.
+CREATE OR REPLACE FUNCTION perimeter_private.claim_from(tenant_id text, max_runs integer)
+RETURNS perimeter.claimed_run[] LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
+DECLARE
+    v_state perimeter_private.states := perimeter_private.lock_tenant(tenant_id);
+    v_now timestamptz := perimeter_private.clock();
+    v_lease timestamptz := perimeter_private.lease_end(perimeter_private.read_tenant(tenant_id), v_now);
+    v_ids uuid[];
+    v_claimed perimeter.claimed_run[];
+BEGIN
+    v_state := perimeter_private.after_expiry(v_state, v_now);
+    v_ids := ARRAY(
+        SELECT r.run_id FROM perimeter_private.runs AS r
+        -- Written so that the queue's index is the only one that fits.
+        WHERE r.tenant_id = tenant_id AND r.status = 'queued' AND (r.lease_until <= v_now) IS false
+        ORDER BY r.seq LIMIT max_runs
+    );
+    IF cardinality(v_ids) = 0 THEN
+        RETURN '{}';
+    END IF;
+
+    WITH started AS (
+        UPDATE perimeter_private.runs AS r SET status = 'running', started_at = v_now, lease_until = v_lease
+        WHERE r.tenant_id = tenant_id AND r.run_id = ANY (v_ids)
+        RETURNING r.seq, (r.tenant_id, r.run_id, r.user_id, r.agent_id, r.held, r.payload)::perimeter.claimed_run AS run
+    )
+    SELECT array_agg(s.run ORDER BY s.seq) INTO v_claimed FROM started AS s;
+
+    v_state.queued_runs := v_state.queued_runs - cardinality(v_ids);
+    v_state.next_expiry := least(v_state.next_expiry, v_lease);
+    v_state.claim_turn := nextval('perimeter_private.claim_turns');
+    PERFORM perimeter_private.save_state(v_state);
+    RETURN v_claimed;
+END;
+$$;
+
+-- Shares max_runs evenly among the tenants that have waited longest, and goes round again for what is left.
+CREATE OR REPLACE FUNCTION perimeter_private.claim_fairly(max_runs integer)
+RETURNS perimeter.claimed_run[] LANGUAGE plpgsql AS $$
+DECLARE
+    v_reach perimeter_private.reach := perimeter_private.reach(false);
+    v_claimed perimeter.claimed_run[] := '{}';
+    v_before integer := -1;
+    v_tenants text[];
+BEGIN
+    WHILE cardinality(v_claimed) > v_before AND cardinality(v_claimed) < max_runs LOOP
+        v_before := cardinality(v_claimed);
+        v_tenants := ARRAY(
+            SELECT s.tenant_id FROM perimeter_private.states AS s
+            WHERE s.queued_runs > 0 AND perimeter_private.reaches(v_reach, s.tenant_id)
+            ORDER BY s.claim_turn, s.tenant_id
+        );
+        FOR v_i IN 1..cardinality(v_tenants) LOOP
+            EXIT WHEN cardinality(v_claimed) = max_runs;
+            CONTINUE WHEN NOT perimeter_private.try_lock_tenant(v_tenants[v_i]);
+            v_claimed := v_claimed || perimeter_private.claim_from(
+                v_tenants[v_i],
+                ceil((max_runs - cardinality(v_claimed))::numeric / (cardinality(v_tenants) - v_i + 1))::integer
+            );
+        END LOOP;
+    END LOOP;
+    RETURN v_claimed;
+END;
+$$;
+
+CREATE OR REPLACE FUNCTION perimeter.claim(tenant_id text DEFAULT null, max_runs integer DEFAULT 1)
+RETURNS SETOF perimeter.claimed_run LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off
+AS $$
+DECLARE
+    v_claimed perimeter.claimed_run[];
+BEGIN
+    PERFORM perimeter_private.check_range('max_runs', max_runs, 1, 1000);
+    v_claimed := CASE
+        WHEN tenant_id IS NULL THEN perimeter_private.claim_fairly(max_runs)
+        ELSE perimeter_private.claim_from(tenant_id, max_runs)
+    END;
+    RETURN QUERY SELECT * FROM unnest(v_claimed);
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.claim IS
+'Takes up to `max_runs` (at most 1000) queued runs, oldest first, marks them running and renews their leases.
+With no tenant, it serves those in reach by turns and skips any that is locked.';
+GRANT EXECUTE ON FUNCTION perimeter.claim TO perimeter_service;
+
+-- >>> sql/50_run/finish.sql
+-- finish and adjust only update the run. The trigger record_spend does the booking.
+
+CREATE OR REPLACE FUNCTION perimeter.finish(
+    tenant_id text, run_id uuid, status text, cost numeric DEFAULT null, error text DEFAULT null
+)
+RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off
+AS $$
+#variable_conflict use_variable
+DECLARE
+    v_cost numeric := perimeter_private.checked_money('cost', cost);
+    v_state perimeter_private.states;
+    v_now timestamptz;
+BEGIN
+    PERFORM perimeter_private.check_choice('status', status, ARRAY['succeeded', 'failed', 'cancelled', 'cost_aborted']);
+    v_state := perimeter_private.lock_tenant(tenant_id);
+    v_now := perimeter_private.clock();
+    PERFORM perimeter_private.after_expiry(v_state, v_now);
+
+    -- A long error is cut and not refused: nothing about it may keep spend from being booked.
+    UPDATE perimeter_private.runs AS r
+    SET status = status::perimeter_private.run_status, cost = v_cost, error = left(error, 2000), booked_at = v_now
+    WHERE r.tenant_id = tenant_id AND r.run_id = run_id AND r.ended_at IS NULL;
+    IF FOUND THEN
+        RETURN true;
+    END IF;
+
+    PERFORM perimeter_private.check_run(tenant_id, run_id);
+    UPDATE perimeter_private.runs AS r SET cost = v_cost, booked_at = v_now
+    WHERE r.tenant_id = tenant_id AND r.run_id = run_id AND r.provisional AND v_cost IS NOT NULL;
+    RETURN FOUND;
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.finish IS
+'Ends a run as `succeeded`, `failed`, `cancelled` or `cost_aborted` and books its cost, in full even above the
+hold. A NULL cost books, provisionally, the larger of the hold and the last `cost_so_far` (zero if the run never
+left the queue). On a run that has ended it returns false, unless it brings the first real cost for a provisional
+one, which it then corrects. The first 2000 characters of `error` are kept, and never sealed.';
+GRANT EXECUTE ON FUNCTION perimeter.finish TO perimeter_service;
+
+CREATE OR REPLACE FUNCTION perimeter.adjust(tenant_id text, run_id uuid, cost numeric, reason text)
+RETURNS numeric LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+    v_cost numeric := perimeter_private.checked_money('cost', cost);
+    v_state perimeter_private.states := perimeter_private.lock_tenant(tenant_id);
+    v_now timestamptz := perimeter_private.clock();
+    v_booked numeric;
+BEGIN
+    PERFORM perimeter_private.check_given('cost', cost);
+    PERFORM perimeter_private.check_reason(reason);
+    PERFORM perimeter_private.check_run(tenant_id, run_id);
+    PERFORM perimeter_private.after_expiry(v_state, v_now);
+
+    SELECT r.cost INTO v_booked FROM perimeter_private.runs AS r
+    WHERE r.tenant_id = tenant_id AND r.run_id = run_id AND r.admitted AND r.ended_at IS NOT NULL;
+    IF NOT FOUND THEN
+        PERFORM perimeter_private.bad_argument('run_id', 'must name a run that was admitted and has ended');
+    END IF;
+    UPDATE perimeter_private.runs AS r SET cost = v_cost, adjustment = reason, booked_at = v_now
+    WHERE r.tenant_id = tenant_id AND r.run_id = run_id;
+    RETURN v_cost - v_booked;
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.adjust IS
+'Sets what an ended run really cost, as an invoice shows it, and returns the difference booked. More counts in the
+current period; a refund counts in the period that was charged. It is sealed with its reason.';
+GRANT EXECUTE ON FUNCTION perimeter.adjust TO perimeter_operator;
+
+-- >>> sql/50_run/ids.sql
+-- Run ids are version 7 UUIDs: milliseconds since 1970, then random bits. New rows thus go to the end of
+-- a tenant's part of each index, however long its history.
+CREATE OR REPLACE FUNCTION perimeter_private.run_id_prefix(moment timestamptz)
+RETURNS text LANGUAGE sql STABLE
+RETURN lpad(to_hex(greatest(floor(date_part('epoch', moment) * 1000), 0)::bigint), 12, '0') || '7';
+
+CREATE OR REPLACE FUNCTION perimeter_private.new_run_id(prefix text)
+RETURNS uuid LANGUAGE sql VOLATILE
+RETURN (prefix || substr(gen_random_uuid()::text, 16))::uuid;
+
+-- No run made up to `moment` has a higher id.
+CREATE OR REPLACE FUNCTION perimeter_private.last_run_id(moment timestamptz)
+RETURNS uuid LANGUAGE sql STABLE
+RETURN rpad(perimeter_private.run_id_prefix(moment), 32, 'f')::uuid;
+
+CREATE OR REPLACE FUNCTION perimeter_private.check_run(tenant_id text, run_id uuid)
+RETURNS void LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
+BEGIN
+    PERFORM perimeter_private.check_given('run_id', run_id);
+    IF NOT EXISTS (SELECT FROM perimeter_private.runs AS r WHERE r.tenant_id = tenant_id AND r.run_id = run_id) THEN
+        RAISE EXCEPTION 'run_id % is not a run of this tenant', run_id USING ERRCODE = 'PP002';
+    END IF;
+END;
+$$;
+
+-- >>> sql/50_run/lease.sql
+CREATE OR REPLACE FUNCTION perimeter_private.lease_end(limits perimeter_private.tenants, moment timestamptz)
+RETURNS timestamptz LANGUAGE sql STABLE
+RETURN moment + make_interval(secs => (limits).run_timeout_seconds);
+
+-- Ends up to 1000 overdue runs of a locked tenant, oldest first, and returns how many. The bound keeps
+-- one call from stalling behind a vast backlog; the next call goes on with it.
+CREATE OR REPLACE FUNCTION perimeter_private.expire_runs(tenant_id text, moment timestamptz)
+RETURNS integer LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
+DECLARE
+    v_overdue uuid[];
+    v_run_id uuid;
+    v_next timestamptz;
+BEGIN
+    v_overdue := ARRAY(
+        SELECT r.run_id FROM perimeter_private.runs AS r
+        WHERE r.tenant_id = tenant_id AND r.lease_until <= moment
+        ORDER BY r.lease_until, r.seq LIMIT 1000
+    );
+    FOREACH v_run_id IN ARRAY v_overdue LOOP
+        UPDATE perimeter_private.runs AS r SET status = 'expired', booked_at = moment
+        WHERE r.tenant_id = tenant_id AND r.run_id = v_run_id;
+    END LOOP;
+
+    SELECT min(r.lease_until) INTO v_next FROM perimeter_private.runs AS r WHERE r.tenant_id = tenant_id;
+    UPDATE perimeter_private.states AS s SET next_expiry = v_next WHERE s.tenant_id = tenant_id;
+    RETURN cardinality(v_overdue);
+END;
+$$;
+
+-- The state of a locked tenant once its overdue runs have ended. Whatever touches runs starts here,
+-- so no outcome depends on whether maintain came by first.
+CREATE OR REPLACE FUNCTION perimeter_private.after_expiry(state perimeter_private.states, moment timestamptz)
+RETURNS perimeter_private.states LANGUAGE plpgsql AS $$
+BEGIN
+    IF state.next_expiry <= moment THEN
+        PERFORM perimeter_private.expire_runs(state.tenant_id, moment);
+        RETURN perimeter_private.lock_tenant(state.tenant_id);
+    END IF;
+    RETURN state;
+END;
+$$;
+
+CREATE OR REPLACE FUNCTION perimeter.heartbeat(tenant_id text, run_id uuid, cost_so_far numeric DEFAULT null)
+RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off
+AS $$
+#variable_conflict use_variable
+DECLARE
+    v_cost numeric := perimeter_private.checked_money('cost_so_far', cost_so_far);
+    v_state perimeter_private.states := perimeter_private.lock_tenant(tenant_id);
+    v_now timestamptz := perimeter_private.clock();
+    v_lease timestamptz := perimeter_private.lease_end(perimeter_private.read_tenant(tenant_id), v_now);
+    v_held numeric;
+BEGIN
+    v_state := perimeter_private.after_expiry(v_state, v_now);
+    SELECT r.held INTO v_held FROM perimeter_private.runs AS r
+    WHERE r.tenant_id = tenant_id AND r.run_id = run_id AND r.ended_at IS NULL;
+    IF NOT FOUND THEN
+        PERFORM perimeter_private.check_run(tenant_id, run_id);
+        RETURN false;
+    ELSIF v_cost > v_held THEN
+        UPDATE perimeter_private.runs AS r
+        SET status = 'cost_aborted', cost_so_far = v_cost, cost = v_cost, provisional = true, booked_at = v_now
+        WHERE r.tenant_id = tenant_id AND r.run_id = run_id;
+        RETURN false;
+    END IF;
+
+    UPDATE perimeter_private.runs AS r SET lease_until = v_lease, cost_so_far = coalesce(v_cost, r.cost_so_far)
+    WHERE r.tenant_id = tenant_id AND r.run_id = run_id;
+    v_state.next_expiry := least(v_state.next_expiry, v_lease);
+    PERFORM perimeter_private.save_state(v_state);
+    RETURN true;
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.heartbeat IS
+'Renews a run''s lease and notes its cost so far. False means stop: the run has ended, or `cost_so_far` is past
+its hold and this call has ended it as `cost_aborted`.';
+GRANT EXECUTE ON FUNCTION perimeter.heartbeat TO perimeter_service;
+
+-- >>> sql/50_run/maintain.sql
+CREATE OR REPLACE FUNCTION perimeter.maintain()
+RETURNS TABLE (expired_runs integer, dropped_buckets integer)
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    v_reach perimeter_private.reach := perimeter_private.reach(false);
+    v_now timestamptz := perimeter_private.clock();
+    v_tenant text;
+    v_state perimeter_private.states;
+BEGIN
+    expired_runs := 0;
+    dropped_buckets := 0;
+    FOR v_tenant IN
+        SELECT s.tenant_id FROM perimeter_private.states AS s
+        WHERE least(s.next_expiry, s.next_sweep) <= v_now AND perimeter_private.reaches(v_reach, s.tenant_id)
+        ORDER BY CASE WHEN s.next_expiry <= v_now THEN s.next_expiry END, s.next_sweep LIMIT 100
+    LOOP
+        -- Every tenant visited stays locked until the commit, so stop while that is still brief.
+        EXIT WHEN expired_runs >= 1000 OR dropped_buckets >= 10000;
+        CONTINUE WHEN NOT perimeter_private.try_lock_tenant(v_tenant);
+        v_state := perimeter_private.lock_tenant(v_tenant);
+        v_now := perimeter_private.clock();
+        IF v_state.next_sweep <= v_now THEN
+            dropped_buckets := dropped_buckets + perimeter_private.sweep_buckets(v_state, v_now);
+        END IF;
+        IF v_state.next_expiry <= v_now THEN
+            expired_runs := expired_runs + perimeter_private.expire_runs(v_tenant, v_now);
+        END IF;
+    END LOOP;
+    RETURN NEXT;
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.maintain IS
+'Expires overdue runs and drops idle buckets for up to 100 tenants in reach, skipping any that is locked. No
+decision depends on it; it keeps quiet tenants'' figures current. Call it every few seconds, or not at all.';
+GRANT EXECUTE ON FUNCTION perimeter.maintain TO perimeter_service;
+
+-- >>> sql/50_run/views.sql
+CREATE OR REPLACE VIEW perimeter.runs WITH (security_invoker = true) AS
+SELECT
+    tenant_id,
+    run_id,
+    user_id,
+    agent_id,
+    admitted,
+    status::text AS status,
+    reason,
+    held,
+    cost,
+    provisional,
+    cost_so_far,
+    detail,
+    error,
+    idempotency_key,
+    key_id,
+    seq,
+    created_at,
+    started_at,
+    lease_until,
+    ended_at,
+    updated_at
+FROM perimeter_private.runs;
+
+COMMENT ON VIEW perimeter.runs IS
+'Every launch, admitted or refused, without its payload. `held` is what the run held while it was open; `cost` is
+NULL until it ends. `seq` is the event that sealed the decision.';
+GRANT SELECT ON perimeter.runs TO perimeter_service, perimeter_auditor;
+GRANT SELECT (
+    tenant_id, run_id, user_id, agent_id, admitted, status, reason, held, cost, provisional, cost_so_far, detail,
+    error, idempotency_key, key_id, seq, created_at, started_at, lease_until, ended_at, updated_at
+) ON perimeter_private.runs TO perimeter_service, perimeter_auditor;
+
+CREATE OR REPLACE VIEW perimeter.shadow_refusals WITH (security_invoker = true) AS
+SELECT
+    tenant_id,
+    run_id,
+    user_id,
+    agent_id,
+    detail ->> 'would_refuse' AS would_refuse,
+    detail,
+    status::text AS status,
+    held,
+    cost,
+    created_at
+FROM perimeter_private.runs
+WHERE admitted AND detail IS NOT null;
+
+COMMENT ON VIEW perimeter.shadow_refusals IS
+'Runs that were admitted only because the tenant or a budget is in shadow mode, and what they went on to cost.';
+GRANT SELECT ON perimeter.shadow_refusals TO perimeter_auditor;
+
+CREATE OR REPLACE VIEW perimeter.ledger WITH (security_invoker = true) AS
+SELECT
+    tenant_id,
+    run_id,
+    amount,
+    booked_at,
+    effective_at,
+    kind,
+    user_id,
+    agent_id,
+    reason,
+    seq
+FROM perimeter_private.ledger;
+
+COMMENT ON VIEW perimeter.ledger IS
+'Spend, entry by entry. `kind` is `charge`, `correction` or `adjustment`. A refund is negative, and counts in the
+periods of its `effective_at`. `seq` is the event that sealed the entry.';
+GRANT SELECT ON perimeter.ledger, perimeter_private.ledger TO perimeter_auditor;
+
+CREATE OR REPLACE VIEW perimeter.spend_by_day WITH (security_invoker = true) AS
+SELECT
+    tenant_id,
+    (effective_at AT TIME ZONE 'UTC')::date AS day,
+    user_id,
+    agent_id,
+    count(*) FILTER (WHERE kind = 'charge') AS runs,
+    sum(amount) AS spent
+FROM perimeter_private.ledger
+GROUP BY tenant_id, day, user_id, agent_id;
+
+COMMENT ON VIEW perimeter.spend_by_day IS 'The ledger summed by UTC day, user and agent.';
+GRANT SELECT ON perimeter.spend_by_day TO perimeter_auditor;
+
+-- >>> sql/55_budget/tables.sql
+-- A subject is whom a balance belongs to within a scope: a user, an agent, or '' for the tenant itself
+-- and for launches with no agent. On a budget, '' means each subject, separately.
+CREATE TABLE perimeter_private.budgets (
+    tenant_id text NOT NULL REFERENCES perimeter_private.states ON DELETE CASCADE,
+    name text NOT NULL,
+    amount numeric NOT NULL,
+    period text NOT NULL,
+    scope text NOT NULL,
+    subject text NOT NULL,
+    time_zone text NOT NULL,
+    alert_at numeric[] NOT NULL,
+    shadow boolean NOT NULL,
+    updated_at timestamptz NOT NULL,
+    PRIMARY KEY (tenant_id, name)
+);
+
+CREATE INDEX budgets_by_subject ON perimeter_private.budgets (tenant_id, scope, subject);
+
+-- What a subject has spent of a budget in a period. A new period is a new row, so nothing is ever reset.
+-- It is kept for a budget that another replaces too, which then is right as soon as that one is dropped.
+CREATE TABLE perimeter_private.budget_spend (
+    tenant_id text NOT NULL,
+    name text NOT NULL,
+    period_start timestamptz NOT NULL,
+    subject text NOT NULL,
+    spent numeric NOT NULL,
+    alerted numeric[] NOT NULL DEFAULT '{}',
+    updated_at timestamptz NOT NULL,
+    PRIMARY KEY (tenant_id, name, period_start, subject),
+    FOREIGN KEY (tenant_id, name) REFERENCES perimeter_private.budgets ON DELETE CASCADE
+) WITH (fillfactor = 70);
+
+-- What the open runs of a user or agent hold, while the tenant has a budget in that scope.
+-- Holds belong to no period. The tenant's own total is in its state row.
+CREATE TABLE perimeter_private.holds (
+    tenant_id text NOT NULL REFERENCES perimeter_private.states ON DELETE CASCADE,
+    scope text NOT NULL,
+    subject text NOT NULL,
+    held numeric NOT NULL,
+    updated_at timestamptz NOT NULL,
+    PRIMARY KEY (tenant_id, scope, subject)
+) WITH (fillfactor = 70);
+
+CREATE TYPE perimeter_private.hold AS (user_id text, agent_id text, amount numeric);
+
+-- >>> sql/55_budget/arithmetic.sql
+-- Calendar periods, derived from the clock.
+
+CREATE OR REPLACE FUNCTION perimeter_private.period_start(period text, time_zone text, moment timestamptz)
+RETURNS timestamptz LANGUAGE sql STABLE
+RETURN CASE WHEN period = 'total' THEN '-infinity' ELSE date_trunc(period, moment, time_zone) END;
+
+-- An hour is counted in real time, so the one that repeats when clocks go back is a period of its own.
+-- Longer periods are counted on the local calendar.
+CREATE OR REPLACE FUNCTION perimeter_private.period_end(period text, time_zone text, moment timestamptz)
+RETURNS timestamptz LANGUAGE sql STABLE
+RETURN CASE period
+    WHEN 'total' THEN null
+    WHEN 'hour' THEN date_trunc('hour', moment, time_zone) + interval '1 hour'
+    ELSE timezone(time_zone, date_trunc(period, timezone(time_zone, moment)) + ('1 ' || period)::interval)
+END;
+
+CREATE OR REPLACE FUNCTION perimeter_private.subject_of(scope text, user_id text, agent_id text)
+RETURNS text LANGUAGE sql IMMUTABLE
+RETURN CASE scope WHEN 'user' THEN user_id WHEN 'agent' THEN coalesce(agent_id, '') ELSE '' END;
+
+GRANT EXECUTE ON FUNCTION perimeter_private.period_start, perimeter_private.period_end
+TO perimeter_service, perimeter_auditor;
+
+-- >>> sql/55_budget/balances.sql
+-- The budgets that apply to a subject, with what it has spent and holds. Every step is a lookup by key,
+-- so the cost is the same with any ledger and any number of open runs.
+CREATE OR REPLACE FUNCTION perimeter_private.balances(
+    of_tenant text, tenant_held numeric, of_scope text, of_subject text, moment timestamptz
+)
+RETURNS TABLE (
+    name text, amount numeric, period text, time_zone text, shadow boolean, spent numeric, held numeric
+)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+SELECT
+    b.name,
+    b.amount,
+    b.period,
+    b.time_zone,
+    b.shadow,
+    coalesce((
+        SELECT s.spent FROM perimeter_private.budget_spend AS s
+        WHERE
+            s.tenant_id = of_tenant AND s.name = b.name AND s.subject = of_subject
+            AND s.period_start = perimeter_private.period_start(b.period, b.time_zone, moment)
+    ), 0) AS spent,
+    CASE
+        WHEN of_scope = 'tenant' THEN tenant_held
+        ELSE coalesce((
+            SELECT h.held FROM perimeter_private.holds AS h
+            WHERE h.tenant_id = of_tenant AND h.scope = of_scope AND h.subject = of_subject
+        ), 0)
+    END AS held
+FROM perimeter_private.budgets AS b
+WHERE
+    b.tenant_id = of_tenant AND b.scope = of_scope AND b.subject = any(ARRAY['', of_subject])
+    -- A subject's own budget replaces the one for each, unless it is only a shadow.
+    AND (b.subject = of_subject OR NOT EXISTS (
+        SELECT 1 FROM perimeter_private.budgets AS own
+        WHERE
+            own.tenant_id = of_tenant AND own.scope = of_scope AND own.subject = of_subject
+            AND own.period = b.period AND NOT own.shadow
+    ));
+END;
+
+GRANT EXECUTE ON FUNCTION perimeter_private.balances TO perimeter_service, perimeter_auditor;
+
+-- Adds to the holds of users and agents, or with negative amounts releases them.
+CREATE OR REPLACE FUNCTION perimeter_private.add_holds(
+    state perimeter_private.states, holds perimeter_private.hold[], moment timestamptz
+)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF state.budget_scopes <@ '{tenant}' THEN
+        RETURN;
+    END IF;
+    INSERT INTO perimeter_private.holds AS h (tenant_id, scope, subject, held, updated_at)
+    SELECT state.tenant_id, s.scope, perimeter_private.subject_of(s.scope, n.user_id, n.agent_id), sum(n.amount), moment
+    FROM unnest(array_remove(state.budget_scopes, 'tenant')) AS s (scope) CROSS JOIN unnest(holds) AS n
+    GROUP BY 2, 3
+    ON CONFLICT (tenant_id, scope, subject) DO UPDATE SET held = h.held + excluded.held;
+END;
+$$;
+
+-- >>> sql/55_budget/count.sql
+-- Counts a ledger entry in every budget that it falls under. Returns the thresholds that this crosses.
+CREATE OR REPLACE FUNCTION perimeter_private.count_in_budgets(
+    state perimeter_private.states, entry perimeter_private.ledger
+)
+RETURNS perimeter_private.event[] LANGUAGE plpgsql AS $$
+DECLARE
+    v_events perimeter_private.event[] := '{}';
+    v_scope text;
+    v_subject text;
+    v_budget perimeter_private.budgets;
+    v_start timestamptz;
+    v_spend perimeter_private.budget_spend;
+    v_fraction numeric;
+BEGIN
+    FOREACH v_scope IN ARRAY state.budget_scopes LOOP
+        v_subject := perimeter_private.subject_of(v_scope, entry.user_id, entry.agent_id);
+        FOR v_budget IN
+            SELECT * FROM perimeter_private.budgets AS b
+            WHERE b.tenant_id = entry.tenant_id AND b.scope = v_scope AND b.subject = ANY (ARRAY['', v_subject])
+        LOOP
+            v_start := perimeter_private.period_start(v_budget.period, v_budget.time_zone, entry.effective_at);
+            -- A refund into a period that is over frees nothing.
+            CONTINUE WHEN v_start < perimeter_private.period_start(v_budget.period, v_budget.time_zone, entry.booked_at);
+
+            INSERT INTO perimeter_private.budget_spend AS s (tenant_id, name, period_start, subject, spent, updated_at)
+            VALUES (entry.tenant_id, v_budget.name, v_start, v_subject, entry.amount, entry.booked_at)
+            ON CONFLICT (tenant_id, name, period_start, subject) DO UPDATE SET spent = s.spent + excluded.spent
+            RETURNING s.* INTO v_spend;
+
+            FOREACH v_fraction IN ARRAY v_budget.alert_at LOOP
+                IF entry.amount > 0 AND v_spend.spent >= v_fraction * v_budget.amount
+                    AND v_fraction <> ALL (v_spend.alerted)
+                THEN
+                    v_events := v_events || perimeter_private.pass_threshold(v_budget, v_spend, v_fraction, entry.booked_at);
+                END IF;
+            END LOOP;
+        END LOOP;
+    END LOOP;
+    RETURN v_events;
+END;
+$$;
+
+-- Notes a threshold as passed for this period and returns its event, or none if the budget is replaced
+-- for this subject.
+CREATE OR REPLACE FUNCTION perimeter_private.pass_threshold(
+    budget perimeter_private.budgets, spend perimeter_private.budget_spend, fraction numeric, moment timestamptz
+)
+RETURNS perimeter_private.event[] LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM FROM perimeter_private.balances(budget.tenant_id, 0, budget.scope, spend.subject, moment) AS b
+    WHERE b.name = budget.name;
+    IF NOT FOUND THEN
+        RETURN '{}';
+    END IF;
+
+    UPDATE perimeter_private.budget_spend AS s SET alerted = s.alerted || fraction
+    WHERE s.tenant_id = spend.tenant_id AND s.name = spend.name
+        AND s.period_start = spend.period_start AND s.subject = spend.subject;
+    RETURN ARRAY[('budget.threshold', jsonb_build_object(
+        'budget', budget.name, 'scope', budget.scope, 'subject', nullif(spend.subject, ''), 'period', budget.period,
+        'fraction', fraction, 'shadow', budget.shadow,
+        'amount', perimeter_private.money_text(budget.amount), 'spent', perimeter_private.money_text(spend.spent),
+        'resets_at', perimeter_private.time_text(perimeter_private.period_end(budget.period, budget.time_zone, moment))
+    ), null)::perimeter_private.event];
+END;
+$$;
+
+-- What a budget's counters should say from the current period on, worked out from the ledger.
+CREATE OR REPLACE FUNCTION perimeter_private.spend_from_ledger(budget perimeter_private.budgets, moment timestamptz)
+RETURNS TABLE (period_start timestamptz, subject text, spent numeric) LANGUAGE sql STABLE
+BEGIN ATOMIC
+WITH entries AS (
+    SELECT
+        l.effective_at,
+        l.amount,
+        perimeter_private.subject_of((budget).scope, l.user_id, l.agent_id) AS subject
+    FROM perimeter_private.ledger AS l WHERE l.tenant_id = (budget).tenant_id
+    UNION ALL
+    SELECT
+        c.effective_at,
+        c.amount,
+        perimeter_private.subject_of((budget).scope, c.user_id, c.agent_id) AS subject
+    FROM perimeter_private.carried_spend AS c WHERE c.tenant_id = (budget).tenant_id
+)
+
+SELECT
+    perimeter_private.period_start((budget).period, (budget).time_zone, e.effective_at) AS period_start,
+    e.subject,
+    sum(e.amount) AS spent
+FROM entries AS e
+WHERE
+    e.effective_at >= perimeter_private.period_start((budget).period, (budget).time_zone, moment)
+    AND (budget).subject IN ('', e.subject)
+GROUP BY 1, 2;
+END;
+
+-- What the holds table should say, worked out from the open runs.
+CREATE OR REPLACE FUNCTION perimeter_private.holds_from_runs(of_tenant text, scopes text[])
+RETURNS TABLE (scope text, subject text, held numeric) LANGUAGE sql STABLE
+BEGIN ATOMIC
+SELECT
+    s.scope,
+    perimeter_private.subject_of(s.scope, r.user_id, r.agent_id) AS subject,
+    sum(r.held) AS held
+FROM perimeter_private.runs AS r
+CROSS JOIN unnest(array_remove(scopes, 'tenant')) AS s (scope)
+WHERE r.tenant_id = of_tenant AND r.lease_until IS NOT null
+GROUP BY 1, 2;
+END;
+
+-- >>> sql/55_budget/gate.sql
+-- The least room that any budget leaves to any of these users and agents. While a batch's holds stay
+-- within it, they all fit, and nothing more need be read.
+CREATE OR REPLACE FUNCTION perimeter_private.least_room(
+    state perimeter_private.states, users text[], agents text[], moment timestamptz
+)
+RETURNS numeric LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_room numeric := 'Infinity';
+    v_scope text;
+    v_subjects text[];
+BEGIN
+    FOREACH v_scope IN ARRAY state.budget_scopes LOOP
+        v_subjects := CASE v_scope WHEN 'user' THEN users WHEN 'agent' THEN array_replace(agents, null, '') ELSE '{""}' END;
+        SELECT least(v_room, min(b.amount - b.spent - b.held)) INTO v_room
+        FROM unnest(v_subjects) AS s (subject)
+        CROSS JOIN LATERAL perimeter_private.balances(state.tenant_id, state.held, v_scope, s.subject, moment) AS b;
+    END LOOP;
+    RETURN v_room;
+END;
+$$;
+
+-- The budget gate; NULL if the hold fits. `pending` are the batch's earlier holds, which are not written yet.
+-- Of the budgets that are short it names the tightest, so a hold of `remaining` fits them all, and waits for
+-- the last to reset. A shadow is named, with `shadow` true, only if no enforced budget is short.
+CREATE OR REPLACE FUNCTION perimeter_private.budget_refusal(
+    state perimeter_private.states,
+    wanted perimeter_private.hold,
+    pending perimeter_private.hold[],
+    moment timestamptz
+)
+RETURNS perimeter_private.refusal LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_short record;
+    v_remaining text;
+BEGIN
+    SELECT
+        b.name, b.amount, b.period, b.shadow, b.spent, b.held + p.held AS held, s.scope, s.subject,
+        perimeter_private.period_end(b.period, b.time_zone, moment) AS resets_at,
+        CASE WHEN bool_and(b.period <> 'total' AND wanted.amount <= b.amount) OVER alike
+            THEN max(perimeter_private.period_end(b.period, b.time_zone, moment)) OVER alike
+        END AS passable_at
+    INTO v_short
+    FROM (
+        SELECT u.scope, perimeter_private.subject_of(u.scope, wanted.user_id, wanted.agent_id) AS subject
+        FROM unnest(state.budget_scopes) AS u (scope)
+    ) AS s
+    CROSS JOIN LATERAL (
+        SELECT coalesce(sum(h.amount), 0) AS held FROM unnest(pending) AS h
+        WHERE perimeter_private.subject_of(s.scope, h.user_id, h.agent_id) = s.subject
+    ) AS p
+    CROSS JOIN LATERAL perimeter_private.balances(state.tenant_id, state.held, s.scope, s.subject, moment) AS b
+    WHERE b.spent + b.held + p.held + wanted.amount > b.amount
+    WINDOW alike AS (PARTITION BY b.shadow)
+    ORDER BY b.shadow, b.amount - b.spent - b.held - p.held, b.name COLLATE "C" LIMIT 1;
+    IF NOT FOUND THEN
+        RETURN null;
+    END IF;
+
+    v_remaining := perimeter_private.money_text(greatest(v_short.amount - v_short.spent - v_short.held, 0));
+    RETURN (
+        'over_budget'::text,
+        perimeter_private.whole_seconds(perimeter_private.seconds_between(moment, v_short.passable_at)),
+        jsonb_build_object(
+            'limit', 'budget', 'budget', v_short.name, 'scope', v_short.scope, 'subject', nullif(v_short.subject, ''),
+            'period', v_short.period, 'resets_at', perimeter_private.time_text(v_short.resets_at),
+            'amount', perimeter_private.money_text(v_short.amount),
+            'spent', perimeter_private.money_text(v_short.spent),
+            'held', perimeter_private.money_text(v_short.held),
+            'remaining', v_remaining,
+            'max_cost', perimeter_private.money_text(wanted.amount),
+            'shadow', v_short.shadow,
+            'message', format(
+                'Budget %s has %s left of %s, and this run would hold %s',
+                to_json(v_short.name), v_remaining, trim_scale(v_short.amount), trim_scale(wanted.amount)
+            )
+        )
+    );
+END;
+$$;
+
+-- >>> sql/55_budget/manage.sql
+-- An abbreviation such as CET would be read as a fixed offset and miss summer time, and UTC+3 as three
+-- hours west, so only names from the time zone database pass.
+CREATE OR REPLACE FUNCTION perimeter_private.checked_time_zone(given text)
+RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    v_name text;
+BEGIN
+    IF upper(given) IN ('UTC', 'GMT') THEN
+        RETURN upper(given);
+    END IF;
+    SELECT z.name INTO v_name FROM pg_catalog.pg_timezone_names AS z
+    WHERE lower(z.name) = lower(given)
+        AND NOT EXISTS (SELECT FROM pg_catalog.pg_timezone_abbrevs AS a WHERE a.abbrev = upper(given));
+    RETURN coalesce(v_name, perimeter_private.bad_argument('time_zone', 'must be UTC or a name such as Europe/Paris'));
+END;
+$$;
+
+CREATE OR REPLACE FUNCTION perimeter_private.checked_fractions(given numeric[])
+RETURNS numeric[] LANGUAGE plpgsql AS $$
+BEGIN
+    IF cardinality(given) > 20 OR (0 < ALL (given) AND 10 >= ALL (given)) IS NOT TRUE THEN
+        PERFORM perimeter_private.bad_argument('alert_at', 'must be up to 20 fractions, above 0 and at most 10');
+    END IF;
+    RETURN ARRAY(SELECT DISTINCT f.fraction FROM unnest(given) AS f (fraction) ORDER BY 1);
+END;
+$$;
+
+-- The state with its list of budget scopes, and the holds kept for them, made to fit the budgets as they now are.
+CREATE OR REPLACE FUNCTION perimeter_private.with_budget_scopes(state perimeter_private.states, moment timestamptz)
+RETURNS perimeter_private.states LANGUAGE plpgsql AS $$
+DECLARE
+    v_scopes text[];
+BEGIN
+    v_scopes := ARRAY(
+        SELECT DISTINCT b.scope FROM perimeter_private.budgets AS b WHERE b.tenant_id = state.tenant_id ORDER BY 1
+    );
+    IF v_scopes <> state.budget_scopes THEN
+        state.budget_scopes := v_scopes;
+        DELETE FROM perimeter_private.holds AS h WHERE h.tenant_id = state.tenant_id;
+        INSERT INTO perimeter_private.holds (tenant_id, scope, subject, held, updated_at)
+        SELECT state.tenant_id, h.scope, h.subject, h.held, moment
+        FROM perimeter_private.holds_from_runs(state.tenant_id, v_scopes) AS h;
+    END IF;
+    RETURN state;
+END;
+$$;
+
+CREATE OR REPLACE FUNCTION perimeter.set_budget(
+    tenant_id text,
+    name text,
+    amount numeric,
+    period text DEFAULT 'day',
+    scope text DEFAULT 'tenant',
+    subject text DEFAULT null,
+    time_zone text DEFAULT 'UTC',
+    alert_at numeric[] DEFAULT '{0.8}',
+    shadow boolean DEFAULT false
+)
+RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+    v_budget perimeter_private.budgets := (
+        tenant_id, perimeter_private.checked_id('name', name), perimeter_private.checked_money('amount', amount),
+        period, scope, coalesce(perimeter_private.checked_id_or_null('subject', subject), ''),
+        perimeter_private.checked_time_zone(time_zone), perimeter_private.checked_fractions(alert_at), shadow,
+        null::timestamptz
+    );
+    v_state perimeter_private.states;
+BEGIN
+    PERFORM perimeter_private.check_given('amount', amount);
+    PERFORM perimeter_private.check_given('shadow', shadow);
+    PERFORM perimeter_private.check_choice('period', period, ARRAY['hour', 'day', 'week', 'month', 'total']);
+    PERFORM perimeter_private.check_choice('scope', scope, ARRAY['tenant', 'user', 'agent']);
+    IF scope = 'tenant' AND subject IS NOT NULL THEN
+        PERFORM perimeter_private.bad_argument('subject', 'needs the scope user or agent');
+    END IF;
+    v_state := perimeter_private.lock_tenant(tenant_id);
+    v_budget.updated_at := perimeter_private.clock();
+
+    -- A budget that still counts the same spend keeps its counters, and the thresholds that it has passed.
+    UPDATE perimeter_private.budgets AS b SET amount = v_budget.amount, alert_at = v_budget.alert_at, shadow = shadow
+    WHERE b.tenant_id = tenant_id AND b.name = name
+        AND (b.period, b.scope, b.subject, b.time_zone) = (period, scope, v_budget.subject, v_budget.time_zone);
+    IF NOT FOUND THEN
+        DELETE FROM perimeter_private.budgets AS b WHERE b.tenant_id = tenant_id AND b.name = name;
+        INSERT INTO perimeter_private.budgets VALUES (v_budget.*);
+        INSERT INTO perimeter_private.budget_spend (tenant_id, name, period_start, subject, spent, updated_at)
+        SELECT tenant_id, name, s.period_start, s.subject, s.spent, v_budget.updated_at
+        FROM perimeter_private.spend_from_ledger(v_budget, v_budget.updated_at) AS s;
+    END IF;
+
+    PERFORM perimeter_private.seal(
+        perimeter_private.with_budget_scopes(v_state, v_budget.updated_at), v_budget.updated_at, 'budget.set',
+        jsonb_build_object(
+            'budget', name, 'amount', perimeter_private.money_text(v_budget.amount), 'period', period, 'scope', scope,
+            'subject', subject, 'time_zone', v_budget.time_zone, 'alert_at', v_budget.alert_at, 'shadow', shadow
+        )
+    );
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.set_budget IS
+'Creates or replaces a budget, counting what the ledger already holds for its period. `period` is `hour`, `day`,
+`week` (from Monday), `month` or `total`, on the calendar of `time_zone`. `scope` is `tenant`, `user` or `agent`;
+with no `subject`, each user or agent gets the amount separately, and a budget for a named one replaces that for the
+same period. Spend that reaches an `alert_at` fraction seals `budget.threshold`, once a period. A `shadow` budget
+reports and never refuses.';
+GRANT EXECUTE ON FUNCTION perimeter.set_budget TO perimeter_operator;
+
+CREATE OR REPLACE FUNCTION perimeter.drop_budget(tenant_id text, name text)
+RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+    v_name text := perimeter_private.checked_id('name', name);
+    v_state perimeter_private.states := perimeter_private.lock_tenant(tenant_id);
+    v_now timestamptz := perimeter_private.clock();
+BEGIN
+    DELETE FROM perimeter_private.budgets AS b WHERE b.tenant_id = tenant_id AND b.name = v_name;
+    IF NOT FOUND THEN
+        RAISE EXCEPTION 'name % is not a budget of this tenant', to_json(v_name) USING ERRCODE = 'PP005';
+    END IF;
+    PERFORM perimeter_private.seal(
+        perimeter_private.with_budget_scopes(v_state, v_now), v_now, 'budget.dropped', jsonb_build_object('budget', v_name)
+    );
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.drop_budget IS 'Removes a budget. The ledger keeps its spend.';
+GRANT EXECUTE ON FUNCTION perimeter.drop_budget TO perimeter_operator;
+
+-- >>> sql/55_budget/view.sql
+CREATE OR REPLACE VIEW perimeter.budgets WITH (security_invoker = true) AS
+SELECT
+    b.tenant_id,
+    b.name,
+    CASE WHEN b.scope <> 'tenant' THEN coalesce(used.subject, nullif(b.subject, '')) END AS subject,
+    b.amount,
+    coalesce(used.spent, 0) AS spent,
+    coalesce(used.held, 0) AS held,
+    greatest(b.amount - coalesce(used.spent + used.held, 0), 0) AS remaining,
+    perimeter_private.period_end(b.period, b.time_zone, c.moment) AS resets_at,
+    b.period,
+    b.scope,
+    b.scope <> 'tenant' AND b.subject = '' AS per_subject,
+    b.time_zone,
+    b.alert_at,
+    b.shadow,
+    b.updated_at
+FROM perimeter_private.budgets AS b
+INNER JOIN perimeter_private.states AS t ON b.tenant_id = t.tenant_id
+CROSS JOIN perimeter_private.clock() AS c (moment)
+LEFT JOIN LATERAL (
+    SELECT
+        active.subject,
+        balance.spent,
+        balance.held
+    FROM (
+        SELECT b.subject WHERE b.scope = 'tenant' OR b.subject <> ''
+        UNION
+        SELECT s.subject FROM perimeter_private.budget_spend AS s
+        WHERE
+            s.tenant_id = b.tenant_id AND s.name = b.name
+            AND s.period_start = perimeter_private.period_start(b.period, b.time_zone, c.moment)
+        UNION
+        SELECT h.subject FROM perimeter_private.holds AS h
+        WHERE b.subject = '' AND h.tenant_id = b.tenant_id AND h.scope = b.scope AND h.held > 0
+    ) AS active
+    CROSS JOIN LATERAL perimeter_private.balances(b.tenant_id, t.held, b.scope, active.subject, c.moment) AS balance
+    WHERE balance.name = b.name
+) AS used ON true;
+
+COMMENT ON VIEW perimeter.budgets IS
+'Balances in the current period. A budget for each user or agent (`per_subject`) has a row for every subject that
+has spent or holds something, or one row with no subject if none has; launches with no agent are the subject ''''.
+`remaining` does not go below zero.';
+GRANT SELECT ON perimeter.budgets, perimeter_private.budgets, perimeter_private.budget_spend, perimeter_private.holds
+TO perimeter_service, perimeter_auditor;
+GRANT SELECT (tenant_id, held) ON perimeter_private.states TO perimeter_service;
+
+-- >>> sql/60_spend/book.sql
+-- The ledger entries that change a run's cost by `amount`. A charge counts now. A refund comes off what the
+-- run was charged, latest first, so that no period gets back more than it paid.
+CREATE OR REPLACE FUNCTION perimeter_private.entries_for(
+    run perimeter_private.runs, seq bigint, kind text, amount numeric
+)
+RETURNS perimeter_private.ledger[] LANGUAGE plpgsql STABLE AS $$
+#variable_conflict use_variable
+DECLARE
+    v_entry perimeter_private.ledger := (
+        run.run_id, seq, run.booked_at, run.booked_at, run.tenant_id, run.user_id, run.agent_id,
+        kind, amount, run.adjustment
+    );
+    v_entries perimeter_private.ledger[];
+    v_paid numeric;
+BEGIN
+    IF amount >= 0 THEN
+        RETURN ARRAY[v_entry];
+    END IF;
+    FOR v_entry.effective_at, v_paid IN
+        SELECT l.effective_at, sum(l.amount) FROM perimeter_private.ledger AS l
+        WHERE l.tenant_id = run.tenant_id AND l.run_id = run.run_id
+        GROUP BY l.effective_at HAVING sum(l.amount) > 0 ORDER BY max(l.seq) DESC
+    LOOP
+        v_entry.amount := greatest(amount, -v_paid);
+        v_entries := v_entries || v_entry;
+        amount := amount - v_entry.amount;
+        EXIT WHEN amount = 0;
+    END LOOP;
+    RETURN v_entries;
+END;
+$$;
+
+-- Books a change of a run's cost everywhere that spend is counted, and seals it with what it sets off.
+CREATE OR REPLACE FUNCTION perimeter_private.book(
+    state perimeter_private.states, run perimeter_private.runs, kind text, amount numeric
+)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    v_limits perimeter_private.tenants;
+    v_entry perimeter_private.ledger;
+    v_events perimeter_private.event[] := ARRAY[(
+        CASE kind WHEN 'charge' THEN 'run.finished' WHEN 'correction' THEN 'run.corrected' ELSE 'spend.adjusted' END,
+        jsonb_strip_nulls(jsonb_build_object(
+            'run_id', run.run_id, 'user_id', run.user_id, 'agent_id', run.agent_id, 'status', run.status,
+            'cost', perimeter_private.money_text(run.cost), 'provisional', nullif(run.provisional, false),
+            'amount', CASE WHEN kind <> 'charge' THEN perimeter_private.money_text(amount) END, 'reason', run.adjustment
+        )),
+        null
+    )::perimeter_private.event];
+BEGIN
+    SELECT * INTO v_limits FROM perimeter_private.tenants AS t WHERE t.tenant_id = run.tenant_id;
+    IF run.booked_at >= state.window_end THEN
+        state := perimeter_private.new_window(state, v_limits.window_seconds, run.booked_at);
+    END IF;
+
+    FOREACH v_entry IN ARRAY perimeter_private.entries_for(run, state.seq + 1, kind, amount) LOOP
+        INSERT INTO perimeter_private.ledger VALUES (v_entry.*);
+        v_events := v_events || perimeter_private.count_in_budgets(state, v_entry);
+        IF v_entry.amount > 0 OR v_entry.effective_at >= state.window_start THEN
+            state.spend := greatest(state.spend + v_entry.amount, 0);
+        END IF;
+    END LOOP;
+
+    IF amount > 0 AND state.spend >= v_limits.window_spend AND state.open_until <= run.booked_at THEN
+        state.open_until := perimeter_private.closing_time(state, v_limits, run.booked_at);
+        v_events := v_events || perimeter_private.circuit_opened(state, v_limits);
+    END IF;
+    PERFORM perimeter_private.seal_all(state, run.booked_at, v_events);
+END;
+$$;
+
+-- >>> sql/60_spend/trigger.sql
+-- The one place where spend is recorded: the update that ends a run, whichever path makes it.
+-- After that, a run changes only in its cost: once if that was provisional, or by an adjustment.
+CREATE OR REPLACE FUNCTION perimeter_private.record_spend()
+RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    v_state perimeter_private.states;
+    v_allowed perimeter_private.runs;
+BEGIN
+    IF OLD.ended_at IS NULL AND NEW.status IN ('queued', 'running') THEN
+        RETURN NEW;
+    END IF;
+    SELECT * INTO v_state FROM perimeter_private.states AS s WHERE s.tenant_id = OLD.tenant_id FOR UPDATE;
+    NEW.booked_at := coalesce(NEW.booked_at, perimeter_private.clock());
+
+    IF OLD.ended_at IS NOT NULL THEN
+        v_allowed := OLD;
+        v_allowed.cost := NEW.cost;
+        v_allowed.adjustment := NEW.adjustment;
+        v_allowed.booked_at := NEW.booked_at;
+        IF NEW IS DISTINCT FROM v_allowed OR NOT (OLD.provisional OR NEW.adjustment IS NOT NULL) THEN
+            RAISE EXCEPTION 'run % has ended and is final', OLD.run_id USING ERRCODE = 'PP007';
+        END IF;
+        NEW.provisional := false;
+        PERFORM perimeter_private.book(
+            v_state, NEW, CASE WHEN NEW.adjustment IS NULL THEN 'correction' ELSE 'adjustment' END, NEW.cost - OLD.cost
+        );
+        RETURN NEW;
+    END IF;
+
+    IF NEW.cost IS NULL THEN
+        NEW.cost := CASE WHEN OLD.status = 'queued' THEN 0 ELSE greatest(OLD.held, OLD.cost_so_far) END;
+        NEW.provisional := true;
+    END IF;
+    NEW.ended_at := NEW.booked_at;
+    NEW.lease_until := null;
+    NEW.payload := null;
+
+    v_state.open_runs := v_state.open_runs - 1;
+    v_state.queued_runs := v_state.queued_runs - (OLD.status = 'queued')::integer;
+    v_state.held := v_state.held - OLD.held;
+    PERFORM perimeter_private.add_holds(
+        v_state, ARRAY[(OLD.user_id, OLD.agent_id, -OLD.held)::perimeter_private.hold], NEW.booked_at
+    );
+    PERFORM perimeter_private.book(v_state, NEW, 'charge', NEW.cost);
+    RETURN NEW;
+END;
+$$;
+
+CREATE OR REPLACE TRIGGER record_spend BEFORE UPDATE ON perimeter_private.runs
+FOR EACH ROW EXECUTE FUNCTION perimeter_private.record_spend();
+
+CREATE OR REPLACE TRIGGER refuse_change BEFORE UPDATE OR TRUNCATE ON perimeter_private.ledger
+FOR EACH STATEMENT EXECUTE FUNCTION perimeter_private.refuse_change('the ledger');
+
+-- >>> sql/70_admission/tables.sql
+CREATE TYPE perimeter.decision AS (
+    admitted boolean,
+    run_id uuid,
+    reason text,
+    retry_after integer,
+    held numeric,
+    replayed boolean,
+    detail jsonb
+);
+
+COMMENT ON TYPE perimeter.decision IS
+'The answer to a launch. A refusal has a `reason`; `retry_after` is the true wait in whole seconds, or NULL where
+no wait is known to help; `detail` names the limit, with its figures and a `message`. In shadow mode a launch is
+admitted and `detail.would_refuse` has the reason. `replayed` marks the earlier answer to an idempotency key: do
+not do the work again.';
+
+-- admit's arguments, less the tenant.
+CREATE TYPE perimeter_private.launch AS (
+    user_id text,
+    agent_id text,
+    body_bytes bigint,
+    max_cost numeric,
+    idempotency_key text,
+    payload jsonb,
+    key_id uuid,
+    max_body_bytes bigint
+);
+
+-- >>> sql/70_admission/admit.sql
+-- The planner settings make each statement keep one plan that goes by index. Otherwise statements that take
+-- arrays are planned anew at every call, and a plan made while a table was empty scans it once it is large.
+
+CREATE OR REPLACE FUNCTION perimeter.admit(
+    tenant_id text,
+    user_id text,
+    agent_id text DEFAULT null,
+    body_bytes bigint DEFAULT null,
+    max_cost numeric DEFAULT null,
+    idempotency_key text DEFAULT null,
+    payload jsonb DEFAULT null,
+    key_id uuid DEFAULT null,
+    max_body_bytes bigint DEFAULT null
+)
+RETURNS SETOF perimeter.decision LANGUAGE plpgsql ROWS 1 SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off
+AS $$
+DECLARE
+    v_launch perimeter_private.launch := (
+        user_id, agent_id, body_bytes, max_cost, idempotency_key, payload, key_id, max_body_bytes
+    );
+    v_launches perimeter_private.launch[] := ARRAY[perimeter_private.checked_launch(v_launch)];
+    v_state perimeter_private.states := perimeter_private.lock_tenant(tenant_id);
+    v_now timestamptz := perimeter_private.clock();
+BEGIN
+    RETURN QUERY
+    SELECT * FROM perimeter_private.decide(perimeter_private.after_expiry(v_state, v_now), v_launches, v_now);
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.admit IS
+'Decides whether a launch may start, and seals the decision. The gates are size, rate, circuit, consent, run cap,
+open runs and budget; the first that fails gives the reason. A refusal is a row, not an error. An admitted run holds
+`max_cost` (by default `max_run_cost`); with a `payload` it is queued for a worker, and without one the caller does
+the work. Commit before calling a model. The last two arguments are for gateways: `key_id` makes the launch answer
+to that API key''s agent and user first (`identity_mismatch`), and `max_body_bytes` is the size at which the
+gateway stopped reading, which can only lower the tenant''s ceiling.';
+GRANT EXECUTE ON FUNCTION perimeter.admit TO perimeter_service;
+
+-- Reads admit_many's JSON. An error names the request at fault.
+CREATE OR REPLACE FUNCTION perimeter_private.launches_from(requests jsonb)
+RETURNS perimeter_private.launch[] LANGUAGE plpgsql AS $$
+DECLARE
+    v_keys CONSTANT text[] := '{user_id,agent_id,body_bytes,max_cost,idempotency_key,payload,key_id,max_body_bytes}';
+    v_launches perimeter_private.launch[] := '{}';
+    v_launch perimeter_private.launch;
+    v_request jsonb;
+    v_name text;
+BEGIN
+    FOR v_request IN SELECT r.value FROM jsonb_array_elements(requests) AS r LOOP
+        IF v_request - v_keys <> '{}' OR ARRAY[
+            jsonb_typeof(v_request -> 'user_id'), jsonb_typeof(v_request -> 'agent_id'),
+            jsonb_typeof(v_request -> 'idempotency_key')
+        ] && '{object,array,number,boolean}' THEN
+            PERFORM perimeter_private.bad_argument('user_id, agent_id and idempotency_key', 'must be strings');
+        END IF;
+        v_launch := jsonb_populate_record(null::perimeter_private.launch, v_request);
+        v_launches := array_append(v_launches, perimeter_private.checked_launch(v_launch));
+    END LOOP;
+    RETURN v_launches;
+EXCEPTION WHEN data_exception THEN
+    -- The loop only notices a fault; check_fields, which is slower, says more exactly what it is.
+    v_name := format('requests[%s]', cardinality(v_launches));
+    PERFORM perimeter_private.check_fields(v_name, v_request, v_keys, null::perimeter_private.launch);
+    RETURN perimeter_private.bad_argument(v_name || ':', SQLERRM);
+END;
+$$;
+
+CREATE OR REPLACE FUNCTION perimeter.admit_many(tenant_id text, requests jsonb)
+RETURNS SETOF perimeter.decision LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off
+AS $$
+DECLARE
+    v_launches perimeter_private.launch[];
+    v_state perimeter_private.states;
+    v_now timestamptz;
+    v_first integer := 1;
+    v_keys text[];
+    v_key text;
+BEGIN
+    IF jsonb_typeof(requests) IS DISTINCT FROM 'array' OR jsonb_array_length(requests) > 1000 THEN
+        PERFORM perimeter_private.bad_argument('requests', 'must be a JSON array of up to 1000 objects');
+    END IF;
+    v_launches := perimeter_private.launches_from(requests);
+    v_state := perimeter_private.lock_tenant(tenant_id);
+    v_now := perimeter_private.clock();
+    v_state := perimeter_private.after_expiry(v_state, v_now);
+
+    -- Whether a repeated idempotency key is a replay depends on the fate of its first use, so that is written first.
+    FOR v_i IN 1..cardinality(v_launches) LOOP
+        v_key := v_launches[v_i].idempotency_key;
+        CONTINUE WHEN v_key IS NULL;
+        IF v_key = ANY (v_keys) THEN
+            RETURN QUERY SELECT * FROM perimeter_private.decide(v_state, v_launches[v_first:v_i - 1], v_now);
+            v_state := perimeter_private.lock_tenant(tenant_id);
+            v_first := v_i;
+            v_keys := '{}';
+        END IF;
+        v_keys := array_append(v_keys, v_key);
+    END LOOP;
+    RETURN QUERY SELECT * FROM perimeter_private.decide(v_state, v_launches[v_first:], v_now);
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.admit_many IS
+'Decides up to 1000 launches under one lock, in order, as if admitted one by one. `requests` is an array of objects
+whose keys are the other arguments of `admit`; JSON null is the same as leaving one out. If one request is bad, the
+call raises, names it by its index from 0, and changes nothing.';
+GRANT EXECUTE ON FUNCTION perimeter.admit_many TO perimeter_service;
+
+-- >>> sql/70_admission/steps.sql
+-- The steps of admission that have no table of their own.
+
+CREATE OR REPLACE FUNCTION perimeter_private.checked_launch(launch perimeter_private.launch)
+RETURNS perimeter_private.launch LANGUAGE sql
+RETURN (
+    CASE
+        WHEN (launch).user_id IS NOT null OR (launch).key_id IS null
+            THEN perimeter_private.checked_id('user_id', (launch).user_id)
+    END,
+    perimeter_private.checked_id_or_null('agent_id', (launch).agent_id),
+    perimeter_private.checked_size('body_bytes', (launch).body_bytes),
+    perimeter_private.checked_money('max_cost', (launch).max_cost),
+    perimeter_private.checked_id_or_null('idempotency_key', (launch).idempotency_key),
+    (launch).payload,
+    (launch).key_id,
+    perimeter_private.checked_size('max_body_bytes', (launch).max_body_bytes)
+)::perimeter_private.launch;
+
+-- Read under the tenant's lock, which revoke_key takes too: a gateway's cached key can never admit.
+CREATE OR REPLACE FUNCTION perimeter_private.agent_key(tenant_id text, key_id uuid)
+RETURNS perimeter_private.keys LANGUAGE plpgsql STABLE AS $$
+#variable_conflict use_variable
+DECLARE
+    v_key perimeter_private.keys;
+BEGIN
+    SELECT * INTO v_key FROM perimeter_private.keys AS k WHERE k.key_id = key_id;
+    IF (v_key.tenant_id = tenant_id AND v_key.role = 'agent' AND v_key.revoked_at IS NULL) IS NOT TRUE THEN
+        RAISE EXCEPTION 'key_id % is not a live agent key of this tenant', key_id USING ERRCODE = 'PP006';
+    END IF;
+    RETURN v_key;
+END;
+$$;
+
+-- The user that a key launches as: its own, or one that it may name, or else the agent. A body too
+-- large to read names no agent, and then the key stands for itself.
+CREATE OR REPLACE FUNCTION perimeter_private.user_of(api_key perimeter_private.keys, launch perimeter_private.launch)
+RETURNS text LANGUAGE sql IMMUTABLE
+RETURN coalesce(
+    (api_key).user_id,
+    CASE WHEN (api_key).any_user THEN (launch).user_id END,
+    (api_key).agent_id,
+    (launch).agent_id,
+    'key:' || (api_key).key_id::text
+);
+
+CREATE OR REPLACE FUNCTION perimeter_private.identity_refusal(launch perimeter_private.launch)
+RETURNS perimeter_private.refusal LANGUAGE sql STABLE
+RETURN ('identity_mismatch', null, jsonb_build_object(
+    'limit', 'key', 'claimed_agent_id', (launch).agent_id, 'claimed_user_id', (launch).user_id,
+    'message', 'This key may not launch as that agent or user'
+))::perimeter_private.refusal;
+
+CREATE OR REPLACE FUNCTION perimeter_private.size_refusal(body_bytes bigint, max_body_bytes bigint)
+RETURNS perimeter_private.refusal LANGUAGE sql STABLE
+RETURN ('input_too_large', null, jsonb_build_object(
+    'limit', 'max_body_bytes', 'max_body_bytes', max_body_bytes, 'body_bytes', body_bytes,
+    'message', format('Input is larger than the limit of %s bytes', max_body_bytes)
+))::perimeter_private.refusal;
+
+CREATE OR REPLACE FUNCTION perimeter_private.run_cap_refusal(max_cost numeric, max_run_cost numeric)
+RETURNS perimeter_private.refusal LANGUAGE sql STABLE
+RETURN ('run_too_costly', null, jsonb_build_object(
+    'limit', 'max_run_cost', 'max_run_cost', perimeter_private.money_text(max_run_cost),
+    'max_cost', perimeter_private.money_text(max_cost),
+    'message', format('A run may cost at most %s, and this one asks for %s', trim_scale(max_run_cost), trim_scale(max_cost))
+))::perimeter_private.refusal;
+
+CREATE OR REPLACE FUNCTION perimeter_private.open_runs_refusal(open_runs integer, max_open_runs integer)
+RETURNS perimeter_private.refusal LANGUAGE sql STABLE
+RETURN ('too_many_runs', null, jsonb_build_object(
+    'limit', 'max_open_runs', 'max_open_runs', max_open_runs, 'open_runs', open_runs,
+    'message', format('Too many open runs: %s (limit %s)', open_runs, max_open_runs)
+))::perimeter_private.refusal;
+
+-- Stands for the arguments of a launch, whose payload is not kept.
+CREATE OR REPLACE FUNCTION perimeter_private.fingerprint(launch perimeter_private.launch)
+RETURNS bytea LANGUAGE sql STABLE
+RETURN sha256(convert_to(jsonb_build_array(
+    (launch).agent_id, (launch).body_bytes, trim_scale((launch).max_cost), (launch).payload IS null, (launch).payload
+)::text, 'UTF8'));
+
+-- The first decision on this launch's idempotency key, or NULL if the key is unused.
+CREATE OR REPLACE FUNCTION perimeter_private.earlier_decision(tenant_id text, launch perimeter_private.launch)
+RETURNS perimeter.decision LANGUAGE plpgsql STABLE AS $$
+#variable_conflict use_variable
+DECLARE
+    v_run record;
+BEGIN
+    SELECT r.run_id, r.held, r.detail, r.fingerprint INTO v_run FROM perimeter_private.runs AS r
+    WHERE r.tenant_id = tenant_id AND r.user_id = launch.user_id AND r.idempotency_key = launch.idempotency_key;
+    IF NOT FOUND THEN
+        RETURN null;
+    ELSIF v_run.fingerprint <> perimeter_private.fingerprint(launch) THEN
+        RAISE EXCEPTION 'idempotency_key % was already used with other arguments', to_json(launch.idempotency_key)
+        USING ERRCODE = 'PP003';
+    END IF;
+    RETURN (true, v_run.run_id, null::text, null::integer, v_run.held, true, coalesce(v_run.detail, '{}'));
+END;
+$$;
+
+-- The row that a launch leaves, if it is admitted.
+CREATE OR REPLACE FUNCTION perimeter_private.admitted_run(
+    limits perimeter_private.tenants,
+    launch perimeter_private.launch,
+    run_id uuid,
+    seq bigint,
+    held numeric,
+    moment timestamptz
+)
+RETURNS perimeter_private.runs LANGUAGE sql STABLE
+RETURN (
+    run_id, seq, moment, moment,
+    CASE WHEN (launch).payload IS null THEN moment END, perimeter_private.lease_end(limits, moment), null, null,
+    CASE WHEN (launch).payload IS null THEN 'running'::perimeter_private.run_status ELSE 'queued' END, true, false,
+    (launch).key_id, (limits).tenant_id, (launch).user_id, (launch).agent_id,
+    held, null, null, null, null, null, null,
+    (launch).idempotency_key,
+    CASE WHEN (launch).idempotency_key IS NOT null THEN perimeter_private.fingerprint(launch) END,
+    (launch).payload
+)::perimeter_private.runs;
+
+-- The one reject path: the same row, but ended, holding nothing, and with neither payload nor idempotency key.
+CREATE OR REPLACE FUNCTION perimeter_private.refused_run(run perimeter_private.runs, refusal perimeter_private.refusal)
+RETURNS perimeter_private.runs LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    run.admitted := false;
+    run.status := CASE WHEN refusal.reason = 'circuit_open' THEN 'circuit_open'::perimeter_private.run_status ELSE 'failed' END;
+    run.reason := refusal.reason;
+    run.detail := refusal.detail;
+    run.ended_at := run.created_at;
+    run.started_at := null;
+    run.lease_until := null;
+    run.held := 0;
+    run.cost := 0;
+    run.idempotency_key := null;
+    run.fingerprint := null;
+    run.payload := null;
+    RETURN run;
+END;
+$$;
+
+CREATE OR REPLACE FUNCTION perimeter_private.decision_event(run perimeter_private.runs)
+RETURNS perimeter_private.event LANGUAGE sql STABLE
+RETURN (
+    CASE WHEN (run).admitted THEN 'run.admitted' ELSE 'run.refused' END,
+    CASE
+        WHEN (run).detail IS null THEN jsonb_build_object(
+            'run_id', (run).run_id, 'user_id', (run).user_id, 'agent_id', (run).agent_id,
+            'held', perimeter_private.money_text((run).held)
+        )
+        ELSE jsonb_build_object(
+            'run_id', (run).run_id, 'user_id', (run).user_id, 'agent_id', (run).agent_id,
+            'held', perimeter_private.money_text((run).held), 'reason', (run).reason, 'detail', (run).detail - 'message'
+        )
+    END,
+    'key:' || (run).key_id::text
+)::perimeter_private.event;
+
+-- >>> sql/70_admission/walk.sql
+-- Walks launches through the gates, in order, and writes the outcome once for them all. This is the only
+-- implementation of admission: admit is a batch of one. The tenant is locked, and no two of the launches
+-- share an idempotency key.
+CREATE OR REPLACE FUNCTION perimeter_private.decide(
+    state perimeter_private.states, launches perimeter_private.launch[], moment timestamptz
+)
+RETURNS SETOF perimeter.decision LANGUAGE plpgsql AS $$
+DECLARE
+    v_limits perimeter_private.tenants;
+    v_prefix text := perimeter_private.run_id_prefix(moment);
+    v_launch perimeter_private.launch;
+    v_key perimeter_private.keys;
+    v_bytes bigint;
+    -- By position in the batch: an early refusal, an earlier decision, or which of its user's tokens it needs.
+    v_refusals perimeter_private.refusal[];
+    v_replays perimeter.decision[];
+    v_token integer[];
+    v_users text[] := '{}';
+    v_agents text[] := '{}';
+    v_granted jsonb;
+    v_room numeric;
+    v_hold perimeter_private.hold;
+    v_refusal perimeter_private.refusal;
+    v_run perimeter_private.runs;
+    -- What is to be written.
+    v_held numeric := 0;
+    v_holds perimeter_private.hold[] := '{}';
+    v_runs perimeter_private.runs[] := '{}';
+    v_events perimeter_private.event[] := '{}';
+BEGIN
+    SELECT * INTO v_limits FROM perimeter_private.tenants AS t WHERE t.tenant_id = state.tenant_id;
+    IF moment >= state.window_end THEN
+        state := perimeter_private.new_window(state, v_limits.window_seconds, moment);
+    END IF;
+
+    -- First, all that comes before the bucket, so that one statement can take everybody's tokens.
+    FOR v_i IN 1..cardinality(launches) LOOP
+        v_launch := launches[v_i];
+        -- Identity.
+        IF v_launch.key_id IS NOT NULL THEN
+            IF v_launch.key_id IS DISTINCT FROM v_key.key_id THEN
+                v_key := perimeter_private.agent_key(state.tenant_id, v_launch.key_id);
+            END IF;
+            IF v_launch.agent_id <> v_key.agent_id OR v_launch.user_id <> perimeter_private.user_of(v_key, v_launch) THEN
+                v_refusals[v_i] := perimeter_private.identity_refusal(v_launch);
+            END IF;
+            v_launch.user_id := perimeter_private.user_of(v_key, v_launch);
+            v_launch.agent_id := coalesce(v_key.agent_id, v_launch.agent_id);
+            launches[v_i] := v_launch;
+            CONTINUE WHEN v_refusals[v_i].reason IS NOT NULL;
+        END IF;
+        -- Idempotency.
+        IF v_launch.idempotency_key IS NOT NULL THEN
+            v_replays[v_i] := perimeter_private.earlier_decision(state.tenant_id, v_launch);
+            CONTINUE WHEN v_replays[v_i].replayed;
+        END IF;
+        -- Size.
+        v_bytes := coalesce(v_launch.body_bytes, octet_length(v_launch.payload::text));
+        IF v_bytes > least(v_limits.max_body_bytes, v_launch.max_body_bytes) THEN
+            v_refusals[v_i] := perimeter_private.size_refusal(v_bytes, least(v_limits.max_body_bytes, v_launch.max_body_bytes));
+            CONTINUE;
+        END IF;
+        v_users := array_append(v_users, v_launch.user_id);
+        v_agents := array_append(v_agents, v_launch.agent_id);
+        v_token[v_i] := cardinality(array_positions(v_users, v_launch.user_id));
+    END LOOP;
+    v_granted := perimeter_private.take_tokens(v_limits, v_users, moment);
+    v_room := perimeter_private.least_room(state, v_users, v_agents, moment);
+
+    FOR v_i IN 1..cardinality(launches) LOOP
+        IF v_replays[v_i].replayed THEN
+            RETURN NEXT v_replays[v_i];
+            CONTINUE;
+        END IF;
+        v_launch := launches[v_i];
+        v_hold := (v_launch.user_id, v_launch.agent_id, coalesce(v_launch.max_cost, v_limits.max_run_cost));
+
+        IF v_token[v_i] IS NULL THEN
+            v_refusal := v_refusals[v_i];
+        -- Rate.
+        ELSIF v_token[v_i] > coalesce((v_granted -> v_launch.user_id)::integer, 0) THEN
+            v_refusal := perimeter_private.rate_refusal(v_limits, v_launch.user_id, moment);
+        -- Circuit.
+        ELSIF moment < state.open_until THEN
+            v_refusal := perimeter_private.circuit_refusal(state, v_limits, moment);
+        ELSIF perimeter_private.ceiling_reached(state, v_limits) IS NOT NULL THEN
+            state.open_until := perimeter_private.closing_time(state, v_limits, moment);
+            v_events := array_append(v_events, perimeter_private.circuit_opened(state, v_limits));
+            v_refusal := perimeter_private.circuit_refusal(state, v_limits, moment);
+        -- Consent.
+        ELSIF perimeter_private.lacks_consent(v_limits, v_launch.user_id) THEN
+            v_refusal := perimeter_private.consent_refusal();
+        -- Run cap.
+        ELSIF v_hold.amount > v_limits.max_run_cost THEN
+            v_refusal := perimeter_private.run_cap_refusal(v_hold.amount, v_limits.max_run_cost);
+        -- Open runs.
+        ELSIF state.open_runs >= v_limits.max_open_runs THEN
+            v_refusal := perimeter_private.open_runs_refusal(state.open_runs, v_limits.max_open_runs);
+        -- Budget.
+        ELSIF v_held + v_hold.amount > v_room THEN
+            v_refusal := perimeter_private.budget_refusal(state, v_hold, v_holds, moment);
+        ELSE
+            v_refusal := null;
+        END IF;
+
+        v_run := perimeter_private.admitted_run(
+            v_limits, v_launch, perimeter_private.new_run_id(v_prefix), state.seq + cardinality(v_events) + 1,
+            v_hold.amount, moment
+        );
+        IF v_refusal.reason IS NOT NULL THEN
+            -- Shadow mode waives a gate that the launch reached with its identity and size in order, but never consent.
+            IF v_token[v_i] IS NULL OR NOT (v_limits.shadow OR v_refusal.detail @> '{"shadow": true}') THEN
+                v_run := perimeter_private.refused_run(v_run, v_refusal);
+            ELSIF perimeter_private.lacks_consent(v_limits, v_launch.user_id) THEN
+                v_refusal := perimeter_private.consent_refusal();
+                v_run := perimeter_private.refused_run(v_run, v_refusal);
+            ELSE
+                v_run.detail := v_refusal.detail || jsonb_build_object('would_refuse', v_refusal.reason);
+                v_refusal := null;
+            END IF;
+        END IF;
+
+        IF v_run.admitted THEN
+            state.launches := state.launches + 1;
+            state.open_runs := state.open_runs + 1;
+            state.queued_runs := state.queued_runs + (v_run.status = 'queued')::integer;
+            state.next_expiry := least(state.next_expiry, v_run.lease_until);
+            v_held := v_held + v_hold.amount;
+            v_holds := array_append(v_holds, v_hold);
+        END IF;
+        v_runs := array_append(v_runs, v_run);
+        v_events := array_append(v_events, perimeter_private.decision_event(v_run));
+        RETURN NEXT (
+            v_run.admitted, v_run.run_id, v_run.reason, v_refusal.retry_after, v_run.held, false, coalesce(v_run.detail, '{}')
+        );
+    END LOOP;
+
+    INSERT INTO perimeter_private.runs SELECT * FROM unnest(v_runs);
+    PERFORM perimeter_private.add_holds(state, v_holds, moment);
+    state.held := state.held + v_held;
+    state.next_sweep := coalesce(state.next_sweep, perimeter_private.sweep_time(moment));
+    PERFORM perimeter_private.seal_all(state, moment, v_events);
+END;
+$$;
+
+-- >>> sql/75_tenant/bindings.sql
+-- Removes whatever binds this role, or a dropped or renamed role of its name, and seals that.
+CREATE OR REPLACE FUNCTION perimeter_private.unbind(role_name name)
+RETURNS boolean LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
+DECLARE
+    v_binding perimeter_private.bindings;
+    v_state perimeter_private.states;
+BEGIN
+    FOR v_binding IN
+        SELECT * FROM perimeter_private.bindings AS b
+        WHERE b.role_name = role_name OR b.role_id = to_regrole(quote_ident(role_name))
+    LOOP
+        IF v_binding.tenant_id IS NOT NULL THEN
+            v_state := perimeter_private.lock_tenant(v_binding.tenant_id);
+            PERFORM perimeter_private.seal(
+                v_state, perimeter_private.clock(), 'role.unbound', jsonb_build_object('role_name', v_binding.role_name)
+            );
+        END IF;
+        DELETE FROM perimeter_private.bindings AS b WHERE b.role_id = v_binding.role_id;
+    END LOOP;
+    RETURN FOUND;
+END;
+$$;
+
+CREATE OR REPLACE FUNCTION perimeter.bind_role(role_name name, tenant_id text)
+RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+    v_role regrole := to_regrole(quote_ident(role_name));
+    v_tenant text;
+    v_state perimeter_private.states;
+    v_now timestamptz;
+BEGIN
+    PERFORM perimeter_private.check_operator();
+    IF v_role IS NULL THEN
+        PERFORM perimeter_private.bad_argument('role_name', 'must name a role that exists');
+    ELSIF pg_has_role(v_role, current_user, 'USAGE') OR role_name IN (
+        perimeter_private.caller(),
+        'perimeter_service', 'perimeter_auditor', 'perimeter_admin', 'perimeter_operator', 'perimeter_all_tenants'
+    ) THEN
+        PERFORM perimeter_private.bad_argument('role_name', 'must not be the caller, an owner or a perimeter role');
+    END IF;
+
+    -- Moving a role locks two tenants, so they are taken in order of name.
+    FOR v_tenant IN
+        SELECT b.tenant_id FROM perimeter_private.bindings AS b
+        WHERE (b.role_name = role_name OR b.role_id = v_role) AND b.tenant_id IS NOT NULL
+        UNION SELECT tenant_id ORDER BY 1
+    LOOP
+        PERFORM perimeter_private.lock_tenant(v_tenant);
+    END LOOP;
+    PERFORM perimeter_private.unbind(role_name);
+
+    v_state := perimeter_private.lock_tenant(tenant_id);
+    v_now := perimeter_private.clock();
+    INSERT INTO perimeter_private.bindings (role_id, role_name, tenant_id, updated_at)
+    VALUES (v_role, role_name, tenant_id, v_now);
+    PERFORM perimeter_private.seal(v_state, v_now, 'role.bound', jsonb_build_object('role_name', role_name));
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.bind_role IS
+'Confines a role to one tenant, whatever it sets and whatever it is a member of, in place of any earlier binding.
+The role still needs one of the perimeter roles. After a rename it reaches nothing until it is bound again.';
+GRANT EXECUTE ON FUNCTION perimeter.bind_role TO perimeter_operator;
+
+CREATE OR REPLACE FUNCTION perimeter.unbind_role(role_name name)
+RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM perimeter_private.check_operator();
+    IF NOT perimeter_private.unbind(role_name) THEN
+        RAISE EXCEPTION 'role_name % is not bound', to_json(role_name) USING ERRCODE = 'PP005';
+    END IF;
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.unbind_role IS 'Removes a role''s binding, also that of a role since dropped.';
+GRANT EXECUTE ON FUNCTION perimeter.unbind_role TO perimeter_operator;
+
+CREATE OR REPLACE VIEW perimeter.bindings WITH (security_invoker = true) AS
+SELECT
+    tenant_id,
+    role_name,
+    tenant_id IS NOT null AND role_id IS NOT DISTINCT FROM to_regrole(quote_ident(role_name)) AS in_force,
+    updated_at
+FROM perimeter_private.bindings;
+
+COMMENT ON VIEW perimeter.bindings IS
+'Roles bound to a tenant. `in_force` is false once the role is dropped or renamed, or its tenant deleted.';
+GRANT SELECT ON perimeter.bindings, perimeter_private.bindings TO perimeter_auditor;
+
+-- >>> sql/75_tenant/limits.sql
+CREATE OR REPLACE FUNCTION perimeter_private.limits_json(limits perimeter_private.tenants)
+RETURNS jsonb LANGUAGE sql STABLE
+RETURN to_jsonb(limits) - '{tenant_id,created_at,updated_at}'::text[] || jsonb_build_object(
+    'window_spend', perimeter_private.money_text((limits).window_spend),
+    'max_run_cost', perimeter_private.money_text((limits).max_run_cost)
+);
+
+-- Writes the given keys over a tenant's limits, and returns them all.
+CREATE OR REPLACE FUNCTION perimeter_private.change_limits(limits perimeter_private.tenants, changes jsonb)
+RETURNS perimeter_private.tenants LANGUAGE plpgsql AS $$
+DECLARE
+    v_new perimeter_private.tenants;
+    v_column text;
+    v_check text;
+BEGIN
+    PERFORM perimeter_private.check_fields(
+        'limits', changes, ARRAY(SELECT jsonb_object_keys(perimeter_private.limits_json(limits)) ORDER BY 1), limits
+    );
+    v_new := jsonb_populate_record(limits, changes);
+    v_new.window_spend := perimeter_private.checked_money('window_spend', v_new.window_spend);
+    v_new.max_run_cost := perimeter_private.checked_money('max_run_cost', v_new.max_run_cost);
+
+    UPDATE perimeter_private.tenants AS t SET
+        max_body_bytes = v_new.max_body_bytes, burst = v_new.burst, refill_per_second = v_new.refill_per_second,
+        window_seconds = v_new.window_seconds, window_spend = v_new.window_spend,
+        window_launches = v_new.window_launches, cooldown_seconds = v_new.cooldown_seconds,
+        max_run_cost = v_new.max_run_cost, max_open_runs = v_new.max_open_runs,
+        run_timeout_seconds = v_new.run_timeout_seconds, require_consent = v_new.require_consent,
+        spike_limit = v_new.spike_limit, spike_window_seconds = v_new.spike_window_seconds,
+        quarantine_seconds = v_new.quarantine_seconds, shadow = v_new.shadow
+    WHERE t.tenant_id = limits.tenant_id;
+    RETURN v_new;
+EXCEPTION WHEN not_null_violation OR check_violation THEN
+    GET STACKED DIAGNOSTICS v_column = COLUMN_NAME, v_check = CONSTRAINT_NAME;
+    RAISE invalid_parameter_value USING MESSAGE = coalesce(nullif(v_check, ''), v_column || ' must not be null');
+END;
+$$;
+
+CREATE OR REPLACE FUNCTION perimeter.set_limits(tenant_id text, limits jsonb)
+RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    v_state perimeter_private.states := perimeter_private.lock_tenant(tenant_id);
+    v_old perimeter_private.tenants := perimeter_private.read_tenant(tenant_id);
+    v_new perimeter_private.tenants := perimeter_private.change_limits(v_old, limits);
+    v_now timestamptz := perimeter_private.clock();
+    v_untouched text[];
+BEGIN
+    -- The running window keeps its counters, and ends where a window of the new length does.
+    IF v_now < v_state.window_end THEN
+        v_state.window_end := perimeter_private.window_end(v_new.window_seconds, v_now);
+    END IF;
+    v_untouched := ARRAY(
+        SELECT k.key FROM jsonb_object_keys(perimeter_private.limits_json(v_old)) AS k (key) WHERE NOT limits ? k.key
+    );
+    PERFORM perimeter_private.seal(v_state, v_now, 'limits.set', jsonb_build_object(
+        'limits', perimeter_private.limits_json(v_new) - v_untouched,
+        'previous', perimeter_private.limits_json(v_old) - v_untouched
+    ));
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.set_limits IS
+'Changes the limits whose keys are given, and keeps every counter. JSON null turns off `window_spend`,
+`window_launches` or `max_open_runs`. The keys are the columns of the view `tenants`.';
+GRANT EXECUTE ON FUNCTION perimeter.set_limits TO perimeter_operator;
+
+CREATE OR REPLACE FUNCTION perimeter.get_limits(tenant_id text)
+RETURNS jsonb LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN perimeter_private.limits_json(perimeter_private.read_tenant(tenant_id));
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.get_limits IS 'All of a tenant''s limits, in the form that `set_limits` takes.';
+GRANT EXECUTE ON FUNCTION perimeter.get_limits TO perimeter_service, perimeter_auditor;
+
+-- >>> sql/75_tenant/tenants.sql
+CREATE OR REPLACE FUNCTION perimeter.create_tenant(tenant_id text, limits jsonb DEFAULT '{}')
+RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+    v_now timestamptz := perimeter_private.clock();
+    v_limits perimeter_private.tenants;
+    v_state perimeter_private.states;
+    v_seq bigint;
+    v_hash bytea;
+BEGIN
+    PERFORM perimeter_private.check_operator();
+    INSERT INTO perimeter_private.tenants AS t (tenant_id, created_at, updated_at)
+    VALUES (perimeter_private.checked_id('tenant_id', tenant_id), v_now, v_now)
+    ON CONFLICT DO NOTHING RETURNING t.* INTO v_limits;
+    IF NOT FOUND THEN
+        RAISE EXCEPTION 'tenant_id % already exists', to_json(tenant_id) USING ERRCODE = 'PP004';
+    END IF;
+    v_limits := perimeter_private.change_limits(v_limits, limits);
+
+    -- A tenant that existed before continues its chain.
+    SELECT a.seq, a.hash INTO v_seq, v_hash FROM perimeter_private.audit AS a
+    WHERE a.tenant_id = tenant_id ORDER BY a.seq DESC LIMIT 1;
+    INSERT INTO perimeter_private.states AS s (tenant_id, first_seq, seq, hash, updated_at)
+    VALUES (tenant_id, coalesce(v_seq, 0) + 1, coalesce(v_seq, 0), coalesce(v_hash, perimeter_private.genesis()), v_now)
+    RETURNING s.* INTO v_state;
+    PERFORM perimeter_private.seal(
+        v_state, v_now, 'tenant.created', jsonb_build_object('limits', perimeter_private.limits_json(v_limits))
+    );
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.create_tenant IS
+'Creates a tenant with the default limits, but for those given (see `set_limits`). It starts with no budget.';
+GRANT EXECUTE ON FUNCTION perimeter.create_tenant TO perimeter_operator;
+
+CREATE OR REPLACE FUNCTION perimeter.delete_tenant(tenant_id text)
+RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+    v_state perimeter_private.states := perimeter_private.lock_tenant(tenant_id);
+BEGIN
+    PERFORM perimeter_private.seal(v_state, perimeter_private.clock(), 'tenant.deleted', jsonb_build_object(
+        'open_runs', v_state.open_runs, 'held', perimeter_private.money_text(v_state.held)
+    ));
+    DELETE FROM perimeter_private.tenants AS t WHERE t.tenant_id = tenant_id;
+    -- The global tables have no foreign key. Bound roles stay bound, to nothing: freed, one might reach more.
+    DELETE FROM perimeter_private.keys AS k WHERE k.tenant_id = tenant_id;
+    UPDATE perimeter_private.bindings AS b SET tenant_id = null WHERE b.tenant_id = tenant_id;
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.delete_tenant IS
+'Deletes a tenant with its runs, ledger, budgets and keys. Its chain stays, and records this. Roles that were bound
+to it reach nothing until they are bound again.';
+GRANT EXECUTE ON FUNCTION perimeter.delete_tenant TO perimeter_operator;
+
+CREATE OR REPLACE VIEW perimeter.tenants WITH (security_invoker = true) AS
+SELECT
+    tenant_id,
+    max_body_bytes,
+    burst,
+    refill_per_second,
+    window_seconds,
+    window_spend,
+    window_launches,
+    cooldown_seconds,
+    max_run_cost,
+    max_open_runs,
+    run_timeout_seconds,
+    require_consent,
+    spike_limit,
+    spike_window_seconds,
+    quarantine_seconds,
+    shadow,
+    created_at,
+    updated_at
+FROM perimeter_private.tenants;
+
+COMMENT ON VIEW perimeter.tenants IS 'Tenants and their limits.';
+GRANT SELECT ON perimeter.tenants, perimeter_private.tenants TO perimeter_auditor;
+
+-- >>> sql/90_upkeep/tables.sql
+CREATE TYPE perimeter.disagreement AS (kind text, subject text, expected text, actual text);
+
+COMMENT ON TYPE perimeter.disagreement IS
+'Two records that should agree and do not. `expected` comes from the more basic one: counters answer to runs and
+the ledger, and those to the chain.';
+
+-- >>> sql/90_upkeep/prune.sql
+-- Every calendar period in every time zone starts on a quarter of an hour, and none but `total` is longer
+-- than 35 days. So spend filed under these times still counts in exactly the periods that it did.
+CREATE OR REPLACE FUNCTION perimeter_private.carried_time(effective_at timestamptz, moment timestamptz)
+RETURNS timestamptz LANGUAGE sql STABLE
+RETURN CASE
+    WHEN effective_at < moment - interval '35 days' THEN '-infinity'
+    ELSE perimeter_private.window_start(900, effective_at)
+END;
+
+-- Removes up to `step` runs whose last booking was before `cutoff`, carrying their spend forward.
+CREATE OR REPLACE FUNCTION perimeter_private.prune_runs(
+    tenant_id text, cutoff timestamptz, step integer, moment timestamptz
+)
+RETURNS integer LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
+DECLARE
+    v_ids uuid[];
+BEGIN
+    v_ids := ARRAY(
+        SELECT r.run_id FROM perimeter_private.runs AS r
+        WHERE r.tenant_id = tenant_id AND r.run_id <= perimeter_private.last_run_id(cutoff)
+            AND coalesce(r.booked_at, r.ended_at) < cutoff
+        ORDER BY r.run_id LIMIT step
+    );
+    WITH aged AS (
+        DELETE FROM perimeter_private.carried_spend AS c
+        WHERE c.tenant_id = tenant_id AND (c.effective_at, c.user_id, c.agent_id) IN (
+            SELECT o.effective_at, o.user_id, o.agent_id FROM perimeter_private.carried_spend AS o
+            WHERE o.tenant_id = tenant_id AND o.effective_at <> perimeter_private.carried_time(o.effective_at, moment)
+            LIMIT step
+        )
+        RETURNING c.effective_at, c.user_id, c.agent_id, c.amount
+    ),
+    entries AS (
+        SELECT * FROM aged
+        UNION ALL
+        SELECT l.effective_at, l.user_id, coalesce(l.agent_id, ''), l.amount FROM perimeter_private.ledger AS l
+        WHERE l.tenant_id = tenant_id AND l.run_id = ANY (v_ids)
+    )
+    INSERT INTO perimeter_private.carried_spend AS c (tenant_id, effective_at, user_id, agent_id, amount, updated_at)
+    SELECT tenant_id, perimeter_private.carried_time(e.effective_at, moment), e.user_id, e.agent_id, sum(e.amount), moment
+    FROM entries AS e GROUP BY 2, 3, 4
+    ON CONFLICT ON CONSTRAINT carried_spend_pkey DO UPDATE SET amount = c.amount + excluded.amount;
+
+    DELETE FROM perimeter_private.runs AS r WHERE r.tenant_id = tenant_id AND r.run_id = ANY (v_ids);
+    RETURN cardinality(v_ids);
+END;
+$$;
+
+-- Removes counters that no decision reads any more.
+CREATE OR REPLACE FUNCTION perimeter_private.prune_counters(tenant_id text, cutoff timestamptz)
+RETURNS void LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
+BEGIN
+    DELETE FROM perimeter_private.budget_spend AS s USING perimeter_private.budgets AS b
+    WHERE b.tenant_id = tenant_id AND s.tenant_id = b.tenant_id AND s.name = b.name
+        AND s.period_start < perimeter_private.period_start(b.period, b.time_zone, cutoff);
+    DELETE FROM perimeter_private.holds AS h WHERE h.tenant_id = tenant_id AND h.held = 0;
+END;
+$$;
+
+-- How many events at the start of a chain may go: up to `step`, all older than `cutoff`.
+CREATE OR REPLACE FUNCTION perimeter_private.prunable_events(tenant_id text, cutoff timestamptz, step integer)
+RETURNS integer LANGUAGE plpgsql STABLE AS $$
+#variable_conflict use_variable
+DECLARE
+    v_anchor bigint := (perimeter_private.anchor(tenant_id)).seq;
+    v_last bigint := v_anchor + step;
+BEGIN
+    SELECT coalesce(min(a.seq) FILTER (WHERE a.at >= cutoff) - 1, max(a.seq)) INTO v_last
+    FROM perimeter_private.audit AS a WHERE a.tenant_id = tenant_id AND a.seq > v_anchor AND a.seq <= v_last;
+
+    -- To remove only anchors, and seal another for it, would never end.
+    PERFORM FROM perimeter_private.audit AS a
+    WHERE a.tenant_id = tenant_id AND a.seq > v_anchor AND a.seq <= v_last
+    HAVING bool_or(a.type <> 'audit.pruned') OR count(*) = step;
+    RETURN CASE WHEN FOUND THEN v_last - v_anchor ELSE 0 END;
+END;
+$$;
+
+CREATE OR REPLACE FUNCTION perimeter.prune(tenant_id text, before timestamptz)
+RETURNS TABLE (runs integer, events integer, done boolean)
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off
+AS $$
+#variable_conflict use_variable
+DECLARE
+    v_run_step CONSTANT integer := 1000;
+    v_event_step CONSTANT integer := 2000;
+    v_state perimeter_private.states := perimeter_private.lock_tenant(tenant_id);
+    v_now timestamptz := perimeter_private.clock();
+    v_cutoff timestamptz := least(before, v_now);
+    v_pruned record;
+BEGIN
+    IF isfinite(before) IS NOT TRUE THEN
+        PERFORM perimeter_private.bad_argument('before', 'must be a finite time');
+    END IF;
+    runs := perimeter_private.prune_runs(tenant_id, v_cutoff, v_run_step, v_now);
+    events := perimeter_private.prunable_events(tenant_id, v_cutoff, v_event_step);
+    done := runs < v_run_step AND events < v_event_step;
+    IF done THEN
+        PERFORM perimeter_private.prune_counters(tenant_id, v_cutoff);
+    END IF;
+
+    IF runs + events > 0 THEN
+        -- Retention must not be a way to lose the evidence of tampering.
+        SELECT * INTO v_pruned FROM perimeter.verify_chain(tenant_id, max_events => events);
+        IF NOT v_pruned.ok THEN
+            RAISE EXCEPTION 'the chain is broken at seq %, so it is not pruned', v_pruned.broken_at USING ERRCODE = 'PP007';
+        END IF;
+        v_state.pruned_before := greatest(v_state.pruned_before, v_cutoff);
+        PERFORM perimeter_private.seal(v_state, v_now, 'audit.pruned', jsonb_build_object(
+            'through_seq', v_pruned.head_seq, 'hash', encode(v_pruned.head, 'hex'),
+            'before', perimeter_private.time_text(v_cutoff), 'runs', runs, 'events', events
+        ));
+        DELETE FROM perimeter_private.audit AS a
+        WHERE a.tenant_id = tenant_id AND a.seq > v_pruned.head_seq - events AND a.seq <= v_pruned.head_seq;
+    END IF;
+    RETURN NEXT;
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.prune IS
+'One step of retention: removes up to 1000 runs that ended before `before`, with their ledger entries and
+idempotency keys, and up to 2000 events from the start of the chain, and seals an anchor to verify the rest from.
+No budget''s balance changes, now or when it is set again. Commit, and call again until `done`.';
+GRANT EXECUTE ON FUNCTION perimeter.prune TO perimeter_operator;
+
+-- >>> sql/90_upkeep/reconcile.sql
+CREATE OR REPLACE FUNCTION perimeter_private.reconcile_counters(state perimeter_private.states, moment timestamptz)
+RETURNS SETOF perimeter.disagreement LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN QUERY
+    SELECT c.kind, null::text, c.expected, c.actual
+    FROM (
+        SELECT count(*) AS runs, count(*) FILTER (WHERE r.status = 'queued') AS queued,
+            coalesce(sum(r.held), 0) AS held, min(r.lease_until) AS first_lease
+        FROM perimeter_private.runs AS r WHERE r.tenant_id = state.tenant_id AND r.status IN ('queued', 'running')
+    ) AS o
+    CROSS JOIN LATERAL (
+        VALUES
+        ('open_runs', o.runs::text, state.open_runs::text),
+        ('queued_runs', o.queued::text, state.queued_runs::text),
+        ('held', perimeter_private.money_text(o.held), perimeter_private.money_text(state.held)),
+        ('next_expiry', least(o.first_lease, state.next_expiry)::text, state.next_expiry::text),
+        ('budget_scopes', ARRAY(
+            SELECT DISTINCT b.scope FROM perimeter_private.budgets AS b WHERE b.tenant_id = state.tenant_id ORDER BY 1
+        )::text, state.budget_scopes::text)
+    ) AS c (kind, expected, actual)
+    WHERE c.expected IS DISTINCT FROM c.actual;
+
+    RETURN QUERY
+    SELECT 'held', concat(scope, ' ', subject),
+        perimeter_private.money_text(coalesce(e.held, 0)), perimeter_private.money_text(coalesce(a.held, 0))
+    FROM perimeter_private.holds_from_runs(state.tenant_id, state.budget_scopes) AS e
+    FULL JOIN (SELECT * FROM perimeter_private.holds AS h WHERE h.tenant_id = state.tenant_id) AS a USING (scope, subject)
+    WHERE coalesce(e.held, 0) <> coalesce(a.held, 0);
+
+    RETURN QUERY
+    SELECT 'budget_spent', concat_ws(' ', b.name, nullif(d.subject, '')),
+        perimeter_private.money_text(d.expected), perimeter_private.money_text(d.actual)
+    FROM perimeter_private.budgets AS b
+    CROSS JOIN LATERAL (
+        SELECT u.subject, sum(u.expected) AS expected, sum(u.actual) AS actual
+        FROM (
+            SELECT l.period_start, l.subject, l.spent, 0 FROM perimeter_private.spend_from_ledger(b, moment) AS l
+            UNION ALL
+            SELECT s.period_start, s.subject, 0, s.spent FROM perimeter_private.budget_spend AS s
+            WHERE s.tenant_id = b.tenant_id AND s.name = b.name
+        ) AS u (period_start, subject, expected, actual)
+        WHERE u.period_start = perimeter_private.period_start(b.period, b.time_zone, moment)
+        GROUP BY u.subject
+    ) AS d
+    WHERE b.tenant_id = state.tenant_id AND d.expected <> d.actual;
+END;
+$$;
+
+-- A run that was admitted and has ended has one charge, and entries that add up to its cost. Others have none.
+CREATE OR REPLACE FUNCTION perimeter_private.reconcile_ledger(state perimeter_private.states)
+RETURNS SETOF perimeter.disagreement LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN QUERY
+    SELECT 'run_cost', run_id::text,
+        format('%s in %s charge', trim_scale(coalesce(r.cost, 0)), coalesce(r.charges, 0)),
+        format('%s in %s charge', trim_scale(coalesce(l.cost, 0)), coalesce(l.charges, 0))
+    FROM (
+        SELECT r.run_id, r.user_id, coalesce(r.agent_id, '') AS agent_id, r.cost,
+            (r.admitted AND r.status NOT IN ('queued', 'running'))::integer AS charges
+        FROM perimeter_private.runs AS r WHERE r.tenant_id = state.tenant_id
+    ) AS r
+    FULL JOIN (
+        SELECT l.run_id, l.user_id, coalesce(l.agent_id, '') AS agent_id, sum(l.amount) AS cost,
+            count(*) FILTER (WHERE l.kind = 'charge') AS charges
+        FROM perimeter_private.ledger AS l WHERE l.tenant_id = state.tenant_id GROUP BY 1, 2, 3
+    ) AS l USING (run_id, user_id, agent_id)
+    WHERE (coalesce(r.cost, 0), coalesce(r.charges, 0)) <> (coalesce(l.cost, 0), coalesce(l.charges, 0));
+END;
+$$;
+
+-- Every decision and booking is told twice, by a row and by the event of its seq. This compares the two
+-- tellings over the part of the chain that has verified.
+CREATE OR REPLACE FUNCTION perimeter_private.reconcile_chain(
+    state perimeter_private.states, after_seq bigint, last_seq bigint
+)
+RETURNS SETOF perimeter.disagreement LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN QUERY
+    WITH sealed AS (
+        SELECT a.seq, a.at, CASE
+            WHEN a.type IN ('run.admitted', 'run.refused') THEN concat_ws(
+                ' ', d.run_id, d.user_id, d.agent_id, coalesce(d.reason, 'admitted'), d.held
+            )
+            ELSE concat_ws(' ', d.run_id, d.status, coalesce(d.amount, d.cost), extract(EPOCH FROM a.at))
+        END AS story
+        FROM perimeter_private.audit AS a
+        CROSS JOIN LATERAL jsonb_to_record(a.body::jsonb -> 'data') AS d (
+            run_id text, user_id text, agent_id text, reason text, held text, status text, amount text, cost text
+        )
+        WHERE a.tenant_id = state.tenant_id AND a.seq > state.first_seq AND a.seq <= last_seq
+            AND a.type IN ('run.admitted', 'run.refused', 'run.finished', 'run.corrected', 'spend.adjusted')
+    ),
+    stored AS (
+        SELECT r.seq, concat_ws(
+            ' ', r.run_id, r.user_id, r.agent_id, CASE WHEN r.admitted THEN 'admitted' ELSE r.reason END, trim_scale(r.held)
+        ) AS story
+        FROM perimeter_private.runs AS r WHERE r.tenant_id = state.tenant_id
+        UNION ALL
+        SELECT l.seq, concat_ws(' ', l.run_id, r.status, trim_scale(sum(l.amount)), extract(EPOCH FROM l.booked_at))
+        FROM perimeter_private.ledger AS l
+        INNER JOIN perimeter_private.runs AS r ON l.tenant_id = r.tenant_id AND l.run_id = r.run_id
+        WHERE l.tenant_id = state.tenant_id GROUP BY l.seq, l.run_id, r.status, l.booked_at
+    )
+    SELECT 'sealed_event', 'seq ' || seq, sealed.story, stored.story
+    FROM sealed FULL JOIN stored USING (seq)
+    WHERE sealed.story IS DISTINCT FROM stored.story AND seq > after_seq AND (seq <= last_seq OR seq > state.seq)
+        -- prune takes runs and events in separate steps, so for a while either may outlast the other.
+        AND (stored.story IS NULL AND sealed.at < state.pruned_before) IS NOT TRUE;
+END;
+$$;
+
+-- STABLE, so that it reads one snapshot and needs no lock.
+CREATE OR REPLACE FUNCTION perimeter.reconcile(tenant_id text)
+RETURNS SETOF perimeter.disagreement LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+AS $$
+#variable_conflict use_variable
+DECLARE
+    v_state perimeter_private.states;
+    v_chain record;
+BEGIN
+    PERFORM perimeter_private.read_tenant(tenant_id);
+    SELECT * INTO v_state FROM perimeter_private.states AS s WHERE s.tenant_id = tenant_id;
+    SELECT * INTO v_chain FROM perimeter.verify_chain(tenant_id);
+    IF NOT v_chain.ok THEN
+        RETURN NEXT ('chain'::text, 'seq ' || v_chain.broken_at, 'intact'::text, 'altered or missing'::text);
+    END IF;
+    RETURN QUERY SELECT * FROM perimeter_private.reconcile_counters(v_state, perimeter_private.clock());
+    RETURN QUERY SELECT * FROM perimeter_private.reconcile_ledger(v_state);
+    RETURN QUERY
+    SELECT * FROM perimeter_private.reconcile_chain(v_state, v_chain.head_seq - v_chain.events, v_chain.head_seq);
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.reconcile IS
+'Checks that holds, budget counters, runs, ledger and chain agree, and returns a row for each disagreement. It
+blocks nothing, but reads the tenant''s whole history in one snapshot: on a large one, use a standby or a quiet hour.';
+GRANT EXECUTE ON FUNCTION perimeter.reconcile TO perimeter_auditor;
+
+-- >>> sql/99_lockdown/lockdown.sql
+-- Rules for every object, applied from the catalog so that a new table or function cannot miss them.
+DO $$
+DECLARE
+    v_table regclass;
+    v_column name;
+BEGIN
+    FOR v_table, v_column IN
+        SELECT c.oid, a.attname
+        FROM pg_catalog.pg_class AS c INNER JOIN pg_catalog.pg_attribute AS a ON c.oid = a.attrelid
+        WHERE c.relnamespace = 'perimeter_private'::regnamespace AND c.relkind = 'r'
+            AND a.attname IN ('tenant_id', 'updated_at')
+    LOOP
+        IF v_column = 'updated_at' THEN
+            EXECUTE format(
+                'CREATE OR REPLACE TRIGGER touch BEFORE UPDATE ON %s FOR EACH ROW EXECUTE FUNCTION perimeter_private.touch()',
+                v_table
+            );
+        ELSIF NOT EXISTS (SELECT FROM pg_catalog.pg_policy AS p WHERE p.polrelid = v_table) THEN
+            -- Not FORCE: the owner's functions check reach themselves, and its pg_dump must see every row.
+            EXECUTE format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY', v_table);
+            EXECUTE format(
+                'CREATE POLICY in_reach ON %s FOR SELECT USING (perimeter_private.can_see(tenant_id))', v_table
+            );
+        END IF;
+    END LOOP;
+END;
+$$;
+
+REVOKE ALL ON SCHEMA perimeter, perimeter_private FROM public;
+REVOKE ALL ON ALL TABLES IN SCHEMA perimeter, perimeter_private FROM public;
+REVOKE ALL ON ALL SEQUENCES IN SCHEMA perimeter_private FROM public;
+REVOKE ALL ON ALL ROUTINES IN SCHEMA perimeter, perimeter_private FROM public;

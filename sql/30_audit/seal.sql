@@ -1,0 +1,52 @@
+-- What the first event of a chain is hashed onto.
+CREATE OR REPLACE FUNCTION perimeter_private.genesis()
+RETURNS bytea LANGUAGE sql IMMUTABLE
+RETURN decode(repeat('00', 32), 'hex');
+
+CREATE OR REPLACE FUNCTION perimeter_private.link(previous bytea, body text)
+RETURNS bytea LANGUAGE sql STABLE
+RETURN sha256(previous || convert_to(body, 'UTF8'));
+
+-- The start of a body: all that the audit table also keeps in columns, so verification can compare them.
+CREATE OR REPLACE FUNCTION perimeter_private.body_start(tenant_json text, seq bigint, at_text text, event_type text)
+RETURNS text LANGUAGE sql STABLE
+RETURN concat('{"v":1,"tenant_id":', tenant_json, ',"seq":', seq, ',"at":"', at_text, '","type":"', event_type, '",');
+
+-- Appends events to the chain of a locked tenant and saves its state. Returns the last seq.
+CREATE OR REPLACE FUNCTION perimeter_private.seal_all(
+    state perimeter_private.states, moment timestamptz, events perimeter_private.event[]
+)
+RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    v_tenant text := to_json(state.tenant_id)::text;
+    v_at text := perimeter_private.time_text(moment);
+    v_role json := to_json(perimeter_private.caller());
+    v_on_behalf_of text := nullif(left(current_setting('perimeter.on_behalf_of', true), 512), '');
+    v_event perimeter_private.event;
+    v_body text;
+    v_rows perimeter_private.audit[];
+BEGIN
+    FOREACH v_event IN ARRAY events LOOP
+        state.seq := state.seq + 1;
+        v_body := concat(
+            perimeter_private.body_start(v_tenant, state.seq, v_at, v_event.type),
+            '"actor":{"role":', v_role,
+            ',"on_behalf_of":', coalesce(to_json(coalesce(v_event.on_behalf_of, v_on_behalf_of)), 'null'),
+            '},"data":', v_event.data, '}'
+        );
+        state.hash := perimeter_private.link(state.hash, v_body);
+        v_rows := array_append(
+            v_rows, (state.seq, moment, state.tenant_id, v_event.type, state.hash, v_body)::perimeter_private.audit
+        );
+    END LOOP;
+    INSERT INTO perimeter_private.audit SELECT * FROM unnest(v_rows);
+    PERFORM perimeter_private.save_state(state);
+    RETURN state.seq;
+END;
+$$;
+
+CREATE OR REPLACE FUNCTION perimeter_private.seal(
+    state perimeter_private.states, moment timestamptz, event_type text, data jsonb
+)
+RETURNS bigint LANGUAGE sql
+RETURN perimeter_private.seal_all(state, moment, ARRAY[(event_type, data, null)::perimeter_private.event]);

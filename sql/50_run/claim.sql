@@ -1,0 +1,86 @@
+-- Starts up to max_runs of one tenant's queued runs, oldest first.
+CREATE OR REPLACE FUNCTION perimeter_private.claim_from(tenant_id text, max_runs integer)
+RETURNS perimeter.claimed_run[] LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
+DECLARE
+    v_state perimeter_private.states := perimeter_private.lock_tenant(tenant_id);
+    v_now timestamptz := perimeter_private.clock();
+    v_lease timestamptz := perimeter_private.lease_end(perimeter_private.read_tenant(tenant_id), v_now);
+    v_ids uuid[];
+    v_claimed perimeter.claimed_run[];
+BEGIN
+    v_state := perimeter_private.after_expiry(v_state, v_now);
+    v_ids := ARRAY(
+        SELECT r.run_id FROM perimeter_private.runs AS r
+        -- Written so that the queue's index is the only one that fits.
+        WHERE r.tenant_id = tenant_id AND r.status = 'queued' AND (r.lease_until <= v_now) IS false
+        ORDER BY r.seq LIMIT max_runs
+    );
+    IF cardinality(v_ids) = 0 THEN
+        RETURN '{}';
+    END IF;
+
+    WITH started AS (
+        UPDATE perimeter_private.runs AS r SET status = 'running', started_at = v_now, lease_until = v_lease
+        WHERE r.tenant_id = tenant_id AND r.run_id = ANY (v_ids)
+        RETURNING r.seq, (r.tenant_id, r.run_id, r.user_id, r.agent_id, r.held, r.payload)::perimeter.claimed_run AS run
+    )
+    SELECT array_agg(s.run ORDER BY s.seq) INTO v_claimed FROM started AS s;
+
+    v_state.queued_runs := v_state.queued_runs - cardinality(v_ids);
+    v_state.next_expiry := least(v_state.next_expiry, v_lease);
+    v_state.claim_turn := nextval('perimeter_private.claim_turns');
+    PERFORM perimeter_private.save_state(v_state);
+    RETURN v_claimed;
+END;
+$$;
+
+-- Shares max_runs evenly among the tenants that have waited longest, and goes round again for what is left.
+CREATE OR REPLACE FUNCTION perimeter_private.claim_fairly(max_runs integer)
+RETURNS perimeter.claimed_run[] LANGUAGE plpgsql AS $$
+DECLARE
+    v_reach perimeter_private.reach := perimeter_private.reach(false);
+    v_claimed perimeter.claimed_run[] := '{}';
+    v_before integer := -1;
+    v_tenants text[];
+BEGIN
+    WHILE cardinality(v_claimed) > v_before AND cardinality(v_claimed) < max_runs LOOP
+        v_before := cardinality(v_claimed);
+        v_tenants := ARRAY(
+            SELECT s.tenant_id FROM perimeter_private.states AS s
+            WHERE s.queued_runs > 0 AND perimeter_private.reaches(v_reach, s.tenant_id)
+            ORDER BY s.claim_turn, s.tenant_id
+        );
+        FOR v_i IN 1..cardinality(v_tenants) LOOP
+            EXIT WHEN cardinality(v_claimed) = max_runs;
+            CONTINUE WHEN NOT perimeter_private.try_lock_tenant(v_tenants[v_i]);
+            v_claimed := v_claimed || perimeter_private.claim_from(
+                v_tenants[v_i],
+                ceil((max_runs - cardinality(v_claimed))::numeric / (cardinality(v_tenants) - v_i + 1))::integer
+            );
+        END LOOP;
+    END LOOP;
+    RETURN v_claimed;
+END;
+$$;
+
+CREATE OR REPLACE FUNCTION perimeter.claim(tenant_id text DEFAULT null, max_runs integer DEFAULT 1)
+RETURNS SETOF perimeter.claimed_run LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off
+AS $$
+DECLARE
+    v_claimed perimeter.claimed_run[];
+BEGIN
+    PERFORM perimeter_private.check_range('max_runs', max_runs, 1, 1000);
+    v_claimed := CASE
+        WHEN tenant_id IS NULL THEN perimeter_private.claim_fairly(max_runs)
+        ELSE perimeter_private.claim_from(tenant_id, max_runs)
+    END;
+    RETURN QUERY SELECT * FROM unnest(v_claimed);
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.claim IS
+'Takes up to `max_runs` (at most 1000) queued runs, oldest first, marks them running and renews their leases.
+With no tenant, it serves those in reach by turns and skips any that is locked.';
+GRANT EXECUTE ON FUNCTION perimeter.claim TO perimeter_service;
