@@ -61,15 +61,19 @@ class LocalPostgres(Server):
         return f"postgresql://postgres:{self.password}@{LOOPBACK}:{self.port}/postgres"
 
     def _prepare(self) -> None:
-        exists = self._version_file.exists()
+        exists = self._version_file.exists() and self._password_file.exists()
         if not exists and any(self.data_dir.iterdir()):
-            raise LocalServerError(f"{self.data_dir} is neither empty nor a PostgreSQL data directory")
+            raise LocalServerError(f"{self.data_dir} is neither empty nor a data directory of pgperimeter's")
         self.data_dir.chmod(0o700)
         if account := unprivileged():
             for path in (self.data_dir, *self.data_dir.rglob("*")):
                 os.lchown(path, account["user"], account["group"])
         if not exists:
-            self._initdb()
+            try:
+                self._initdb()
+            except BaseException:  # Ctrl-C too: half a cluster would block the next start
+                shutil.rmtree(self.data_dir, ignore_errors=True)
+                raise
 
     def _initdb(self) -> None:
         command = [f"{self.bindir}/initdb", "--username=postgres", "--auth=scram-sha-256", "--pwprompt"]
