@@ -9,7 +9,7 @@ from pgperimeter.schema import scratch_database
 
 # A trigger function is checked once for each table that it fires on.
 _FINDINGS = """
-SELECT DISTINCT format('%s line %s: %s: %s', p.oid::regproc, c.lineno, c.level, c.message)
+SELECT DISTINCT concat_ws(': ', p.oid::regproc, 'line ' || c.lineno, c.level, c.message, c.detail)
 FROM pg_proc AS p
 JOIN pg_language AS l ON l.oid = p.prolang AND l.lanname = 'plpgsql'
 LEFT JOIN pg_trigger AS t ON t.tgfoid = p.oid
