@@ -44,6 +44,10 @@ class Session:
         [value] = row.values()
         return value
 
+    def tenants(self) -> list[str]:
+        """The tenants in sight, by name."""
+        return [row["tenant_id"] for row in self.rows("SELECT tenant_id FROM perimeter.tenants ORDER BY 1")]
+
 
 @contextmanager
 def connect(database_url: str, tenant: str | None = None) -> Iterator[Session]:

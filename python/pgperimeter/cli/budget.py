@@ -12,7 +12,8 @@ from pgperimeter.cli._values import AMOUNT
 
 def _print_budgets(db: Session, as_json: bool, tenant: str, name: str | None = None) -> None:
     rows = db.rows(
-        "SELECT * FROM perimeter.budgets WHERE tenant_id = %s AND name = coalesce(%s, name) ORDER BY name, subject",
+        "SELECT * FROM perimeter.budgets WHERE tenant_id = %s AND name = coalesce(%s, name) "
+        "ORDER BY name, subject",
         tenant,
         name,
     )

@@ -12,7 +12,8 @@ _MOST_BUDGETS = 10
 _BAR = 10
 
 _CIRCUIT = """
-SELECT is_open, open_until, spend, window_spend, launches, window_launches, resets_at, open_runs, queued_runs, held
+SELECT is_open, open_until, spend, window_spend, launches, window_launches, resets_at,
+       open_runs, queued_runs, held
 FROM perimeter.circuits WHERE tenant_id = %s
 """
 _BUDGETS = """
@@ -39,8 +40,7 @@ def status(tenant: str | None, database_url: str, as_json: bool) -> None:
         if tenant is not None:
             (print_json if as_json else _print_one)(_read(db, tenant))
         else:
-            tenants = db.rows("SELECT tenant_id FROM perimeter.tenants ORDER BY tenant_id")
-            (print_json if as_json else _print_all)([_read(db, row["tenant_id"]) for row in tenants])
+            (print_json if as_json else _print_all)([_read(db, name) for name in db.tenants()])
 
 
 @click.group()

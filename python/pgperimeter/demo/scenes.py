@@ -1,0 +1,187 @@
+"""What the demo does, each scene to a tenant of its own. The figures shown are all read back."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
+from typing import NamedTuple
+
+from pgperimeter.client.launch import Launch
+from pgperimeter.client.results import Decision
+from pgperimeter.demo.stage import Stage
+
+
+class Scene(NamedTuple):
+    """What happened, how the launches fared, and labelled facts."""
+
+    title: str
+    story: str
+    outcomes: dict[str, int]
+    facts: list[tuple[str, str]]
+
+
+def flood(stage: Stage) -> Scene:
+    """One user empties their own bucket, and nobody else's."""
+    tenant = stage.tenant("flood")
+    burst: list[Launch] = [{"user": "runaway"}] * 500
+    _finish(stage, tenant, stage.perimeter.admit_many(tenant, [*burst, {"user": "colleague"}]), "0.01")
+    [sent] = stage.rows(
+        """SELECT count(*) FILTER (WHERE user_id = 'runaway') AS launches,
+                  bool_and(admitted) FILTER (WHERE user_id = 'colleague') AS spared
+           FROM perimeter.runs WHERE tenant_id = %s""",
+        tenant,
+    )
+    return Scene(
+        "A flood",
+        f"one user sends {sent.launches} launches at once, then a colleague sends one",
+        _outcomes(stage, tenant),
+        [_told(stage, tenant), ("colleague", "admitted" if sent.spared else "refused")],
+    )
+
+
+def oversized_body(stage: Stage) -> Scene:
+    """A body over the ceiling is refused, and not stored."""
+    tenant = stage.tenant("oversized")
+    stage.perimeter.admit(tenant, "uploader", payload={"document": "x" * 2_000_000})
+    return Scene(
+        "An oversized body",
+        "a whole archive is pasted into a prompt",
+        _outcomes(stage, tenant),
+        [_told(stage, tenant)],
+    )
+
+
+def straddle(stage: Stage) -> Scene:
+    """Every run is under the cap and every user under the rate; the breaker sees the total."""
+    tenant = stage.tenant("straddle", window_seconds=86400)
+    cost = "0.45"
+    for number in range(300):
+        _finish(stage, tenant, [stage.perimeter.admit(tenant, f"user-{number % 20}", max_cost=cost)], cost)
+    [total] = stage.rows(
+        """SELECT count(DISTINCT user_id) AS users, max(cost) AS each, sum(cost) AS spent,
+                  count(*) * max(cost) AS asked, max(max_run_cost) AS cap
+           FROM perimeter.runs JOIN perimeter.tenants USING (tenant_id) WHERE tenant_id = %s""",
+        tenant,
+    )
+    return Scene(
+        "A straddle",
+        f"{total.users} users launch runs of {total.each:.2f}, each under the cap of {total.cap:.2f}",
+        _outcomes(stage, tenant),
+        [_told(stage, tenant), ("spent", f"{total.spent:.2f}, where all would have cost {total.asked:.2f}")],
+    )
+
+
+def race_for_a_budget(stage: Stage) -> Scene:
+    """Holds are taken before any money is spent, so concurrency cannot overshoot."""
+    tenant = stage.tenant("budget")
+    hold = "0.05"
+    stage.db.execute("SELECT perimeter.set_budget(%s, 'pilot', 1, 'total')", [tenant])
+    with ThreadPoolExecutor(8) as threads:
+        decisions = list(
+            threads.map(lambda n: stage.perimeter.admit(tenant, f"user-{n}", max_cost=hold), range(100))
+        )
+    _finish(stage, tenant, decisions, hold)
+    [budget] = stage.rows(
+        """SELECT amount, spent, (SELECT max(held) FROM perimeter.runs r WHERE r.tenant_id = b.tenant_id) AS hold
+           FROM perimeter.budgets b WHERE tenant_id = %s""",
+        tenant,
+    )
+    return Scene(
+        "A race",
+        f"concurrent launches each hold {budget.hold:.2f} of a budget of {budget.amount:.2f}",
+        _outcomes(stage, tenant),
+        [_told(stage, tenant), ("spent", f"{budget.spent:.2f} of {budget.amount:.2f}")],
+    )
+
+
+def retry_loop(stage: Stage) -> Scene:
+    """Redis quarantines a looping agent, an admin releases it, and the chain remembers."""
+    title = "A retry loop"
+    if not stage.redis_url:
+        return Scene(title, "left out, as it needs Redis", {}, [("no Redis", str(stage.why_no_redis))])
+    tenant, agent, threats = stage.tenant("retry-loop"), "intake", stage.perimeter.threats
+
+    def dispatch() -> None:
+        _finish(stage, tenant, [stage.perimeter.admit(tenant, agent, agent)], "0.02")
+
+    for _ in range(100):
+        dispatch()
+    facts = [
+        fact
+        for threat in threats.quarantined(tenant)
+        for fact in [("told", threat.message), ("listed", f"{threat.agent_id}, {threat.retry_after} s left")]
+    ]
+    threats.release(tenant, agent, on_behalf_of="on-call")
+    dispatch()
+    outcomes = _outcomes(stage, tenant)
+    [(outcomes["quarantined"],)] = stage.rows(
+        "SELECT count(*) FROM perimeter.audit WHERE tenant_id = %s AND type = 'dispatch.blocked_by_threat'",
+        tenant,
+    )
+    story = "an agent retries without pause, until an admin releases it"
+    return Scene(title, story, outcomes, facts + _incident(stage, tenant))
+
+
+def chains(stage: Stage) -> Scene:
+    """Recomputes every tenant's chain."""
+    rows = stage.rows(
+        "SELECT tenant_id, v.* FROM perimeter.tenants, perimeter.verify_chain(tenant_id) v ORDER BY created_at"
+    )
+    facts = [
+        (
+            row.tenant_id,
+            f"verified: {row.events:>3} events, head {row.head.hex()[:16]}"
+            if row.ok
+            else f"BROKEN at {row.broken_at}",
+        )
+        for row in rows
+    ]
+    return Scene("The record", "every decision is sealed in its tenant's hash chain", {}, facts)
+
+
+SCENES: tuple[Callable[[Stage], Scene], ...] = (
+    flood,
+    oversized_body,
+    straddle,
+    race_for_a_budget,
+    retry_loop,
+    chains,
+)
+
+
+def _finish(stage: Stage, tenant: str, decisions: Iterable[Decision], cost: str) -> None:
+    for decision in decisions:
+        if decision.admitted:
+            stage.perimeter.finish(tenant, decision.require(), "succeeded", cost=Decimal(cost))
+
+
+def _outcomes(stage: Stage, tenant: str) -> dict[str, int]:
+    query = """SELECT CASE WHEN admitted THEN 'admitted' ELSE reason END AS outcome, count(*) AS launches
+               FROM perimeter.runs WHERE tenant_id = %s GROUP BY 1 ORDER BY 1"""
+    return dict(stage.rows(query, tenant))
+
+
+def _told(stage: Stage, tenant: str) -> tuple[str, str]:
+    query = "SELECT detail FROM perimeter.runs WHERE tenant_id = %s AND NOT admitted ORDER BY seq LIMIT 1"
+    return "told", stage.rows(query, tenant)[0].detail["message"]
+
+
+def _incident(stage: Stage, tenant: str) -> list[tuple[str, str]]:
+    """The chain's admissions, blocks and releases, with each stretch of one type on a line."""
+    stretches = stage.rows(
+        """SELECT min(at) AS began, type, count(*) AS events, max(actor ->> 'on_behalf_of') AS person
+           FROM (
+               SELECT *, row_number() OVER (ORDER BY seq) - rank() OVER (PARTITION BY type ORDER BY seq) AS stretch
+               FROM perimeter.audit
+               WHERE tenant_id = %s AND type IN ('run.admitted', 'dispatch.blocked_by_threat', 'threat.released')
+           ) AS events
+           GROUP BY type, stretch ORDER BY min(seq)""",
+        tenant,
+    )
+    return [
+        (
+            "" if number else "the chain",
+            f"{s.began.time().isoformat('milliseconds')} {s.events:>3} {s.type}"
+            + (f" by {s.person}" if s.person else ""),
+        )
+        for number, s in enumerate(stretches)
+    ]
