@@ -21,7 +21,7 @@ _FUNCTIONS = f"""
 SELECT p.proname AS name, obj_description(p.oid, 'pg_proc') AS comment,
     pg_get_function_result(p.oid) AS result,
     array(SELECT concat_ws(' ', p.proargnames[n], format_type(p.proargtypes[n - 1], NULL),
-                           'DEFAULT ' || pg_get_function_arg_default(p.oid, n))
+                           'DEFAULT ' || regexp_replace(pg_get_function_arg_default(p.oid, n), '::.*', ''))
           FROM generate_series(1, p.pronargs) AS n) AS arguments,
     {_ROLES.format(allowed="has_function_privilege(r.oid, p.oid, 'EXECUTE')")} AS roles
 FROM pg_proc AS p
