@@ -56,6 +56,9 @@ BEGIN
     WHERE b.tenant_id = tenant_id AND s.tenant_id = b.tenant_id AND s.name = b.name
         AND s.period_start < perimeter_private.period_start(b.period, b.time_zone, cutoff);
     DELETE FROM perimeter_private.holds AS h WHERE h.tenant_id = tenant_id AND h.held = 0;
+    DELETE FROM perimeter_private.threat_tallies AS t
+    WHERE t.tenant_id = tenant_id AND t.hour < perimeter_private.tally_hour(cutoff);
+    DELETE FROM perimeter_private.threat_acts AS a WHERE a.tenant_id = tenant_id AND a.expires_at < cutoff;
 END;
 $$;
 

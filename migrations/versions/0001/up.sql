@@ -2914,6 +2914,435 @@ FROM perimeter_private.tenants;
 COMMENT ON VIEW perimeter.tenants IS 'Tenants and their limits.';
 GRANT SELECT ON perimeter.tenants, perimeter_private.tenants TO perimeter_auditor;
 
+-- >>> sql/82_threats/tables.sql
+-- Throttles and releases, kept while they can still matter, so that Redis can be refilled.
+-- A throttle counts once Redis has confirmed it; a release counts from its seal. So while either
+-- is in doubt nothing is restored, and one that fails is simply deleted.
+CREATE TABLE perimeter_private.threat_acts (
+    tenant_id text NOT NULL REFERENCES perimeter_private.states ON DELETE CASCADE,
+    -- The event that sealed it.
+    seq bigint NOT NULL,
+    agent_id text NOT NULL,
+    -- Only this role knows what Redis answered.
+    sealed_by name NOT NULL,
+    confirmed boolean NOT NULL DEFAULT false,
+    -- NULL for a release.
+    seconds integer,
+    reason text,
+    -- A throttle's end. A release is kept as long as any throttle that it lifts.
+    expires_at timestamptz NOT NULL,
+    updated_at timestamptz NOT NULL,
+    PRIMARY KEY (tenant_id, seq)
+);
+
+-- The gate's events by hour, so that the abuse queue does not read a flood again.
+CREATE TABLE perimeter_private.threat_tallies (
+    tenant_id text NOT NULL REFERENCES perimeter_private.states ON DELETE CASCADE,
+    hour timestamptz NOT NULL,
+    agent_id text NOT NULL,
+    quarantines bigint NOT NULL,
+    blocked bigint NOT NULL,
+    mismatches bigint NOT NULL,
+    throttles bigint NOT NULL,
+    updated_at timestamptz NOT NULL,
+    PRIMARY KEY (tenant_id, hour, agent_id)
+);
+
+-- One element of seal_refusals. All but `type` become the event's data.
+CREATE TYPE perimeter_private.gate_refusal AS (
+    type text, agent_id text, user_id text, key_id uuid, message text, retry_after integer, began boolean,
+    claimed_agent text, claimed_user text
+);
+
+CREATE TYPE perimeter.incident AS (
+    kind text, began_at timestamptz, ends_at timestamptz, message text, attempts bigint,
+    last_attempt_at timestamptz, throttled_at timestamptz, throttled_by jsonb, reason text,
+    released_at timestamptz, released_by jsonb, first_seq bigint, last_seq bigint
+);
+COMMENT ON TYPE perimeter.incident IS 'One quarantine of one agent, as the chain tells it.';
+
+-- >>> sql/82_threats/acts.sql
+-- A throttle or release takes three steps: seal it here, write it to Redis, then tell the outcome
+-- with confirm_write or seal_failed_write.
+
+-- Seals an act and stores it. NULL seconds make it a release.
+CREATE OR REPLACE FUNCTION perimeter_private.seal_act(
+    state perimeter_private.states, event_type text, agent_id text, seconds integer, reason text
+)
+RETURNS bigint LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
+DECLARE
+    v_now timestamptz := perimeter_private.clock();
+    v_expires_at timestamptz := v_now + make_interval(secs => seconds);
+    v_role name := perimeter_private.caller();
+    v_seq bigint := perimeter_private.seal(state, v_now, event_type, jsonb_strip_nulls(jsonb_build_object(
+        'agent_id', perimeter_private.checked_id('agent_id', agent_id), 'seconds', seconds, 'reason', reason
+    )));
+BEGIN
+    DELETE FROM perimeter_private.threat_acts AS a WHERE a.tenant_id = state.tenant_id AND a.expires_at <= v_now;
+    IF seconds IS NULL THEN
+        SELECT greatest(max(a.expires_at), v_now + interval '1 hour') INTO v_expires_at
+        FROM perimeter_private.threat_acts AS a
+        WHERE a.tenant_id = state.tenant_id AND a.agent_id = agent_id AND a.seconds IS NOT NULL;
+    END IF;
+    INSERT INTO perimeter_private.threat_acts (tenant_id, seq, agent_id, sealed_by, seconds, reason, expires_at, updated_at)
+    VALUES (state.tenant_id, v_seq, agent_id, v_role, seconds, reason, v_expires_at, v_now);
+    RETURN v_seq;
+END;
+$$;
+
+CREATE OR REPLACE FUNCTION perimeter.seal_throttle(tenant_id text, agent_id text, seconds integer, reason text)
+RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    v_state perimeter_private.states := perimeter_private.lock_tenant(tenant_id);
+BEGIN
+    PERFORM perimeter_private.check_range('seconds', seconds, 60, 86400);
+    PERFORM perimeter_private.check_reason(reason);
+    RETURN perimeter_private.seal_act(v_state, 'abuse.throttled', agent_id, seconds, reason);
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.seal_throttle IS
+'Seals a throttle of 60 seconds to 24 hours, and returns its `seq`. This alone blocks nobody: the caller writes it
+to Redis next, as `pgperimeter threats throttle` does.';
+GRANT EXECUTE ON FUNCTION perimeter.seal_throttle TO perimeter_operator;
+
+CREATE OR REPLACE FUNCTION perimeter.seal_release(tenant_id text, agent_id text)
+RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    v_state perimeter_private.states := perimeter_private.lock_tenant(tenant_id);
+BEGIN
+    RETURN perimeter_private.seal_act(v_state, 'threat.released', agent_id, null, null);
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.seal_release IS
+'Seals a release, which lifts the agent''s stored throttles, and returns its `seq`. The caller writes it to Redis
+next, as `pgperimeter threats release` does.';
+GRANT EXECUTE ON FUNCTION perimeter.seal_release TO perimeter_admin;
+
+-- The act whose outcome the caller may tell: its own, and once.
+CREATE OR REPLACE FUNCTION perimeter_private.pending_act(tenant_id text, seq bigint)
+RETURNS perimeter_private.threat_acts LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
+DECLARE
+    v_role name := perimeter_private.caller();
+    v_act perimeter_private.threat_acts;
+BEGIN
+    SELECT * INTO v_act FROM perimeter_private.threat_acts AS a
+    WHERE a.tenant_id = tenant_id AND a.seq = seq AND a.sealed_by = v_role AND NOT a.confirmed;
+    IF NOT FOUND THEN
+        PERFORM perimeter_private.bad_argument('seq', 'must be a throttle or release of yours that has no outcome yet');
+    END IF;
+    RETURN v_act;
+END;
+$$;
+
+CREATE OR REPLACE FUNCTION perimeter.confirm_write(tenant_id text, seq bigint)
+RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    v_state perimeter_private.states := perimeter_private.lock_tenant(tenant_id);
+    v_act perimeter_private.threat_acts := perimeter_private.pending_act(tenant_id, seq);
+    v_throttle perimeter_private.gate_refusal;
+BEGIN
+    UPDATE perimeter_private.threat_acts AS a SET confirmed = true
+    WHERE a.tenant_id = v_act.tenant_id AND a.seq = v_act.seq;
+    IF v_act.seconds IS NOT NULL THEN
+        v_throttle.type := 'abuse.throttled';
+        v_throttle.agent_id := v_act.agent_id;
+        PERFORM perimeter_private.tally(tenant_id, perimeter_private.clock(), ARRAY[v_throttle]);
+    END IF;
+    PERFORM perimeter_private.save_state(v_state);
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.confirm_write IS
+'Records that Redis took the caller''s throttle or release `seq`. Only a confirmed throttle is ever restored.';
+GRANT EXECUTE ON FUNCTION perimeter.confirm_write TO perimeter_admin;
+
+CREATE OR REPLACE FUNCTION perimeter.seal_failed_write(tenant_id text, seq bigint)
+RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    v_state perimeter_private.states := perimeter_private.lock_tenant(tenant_id);
+    v_act perimeter_private.threat_acts := perimeter_private.pending_act(tenant_id, seq);
+BEGIN
+    DELETE FROM perimeter_private.threat_acts AS a WHERE a.tenant_id = v_act.tenant_id AND a.seq = v_act.seq;
+    PERFORM perimeter_private.seal(v_state, perimeter_private.clock(), 'threat.write_failed', jsonb_build_object(
+        'agent_id', v_act.agent_id, 'failed_seq', seq,
+        'act', CASE WHEN v_act.seconds IS NULL THEN 'release' ELSE 'throttle' END
+    ));
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.seal_failed_write IS
+'Seals that Redis did not take the caller''s throttle or release `seq`, which then has no effect.';
+GRANT EXECUTE ON FUNCTION perimeter.seal_failed_write TO perimeter_admin;
+
+CREATE OR REPLACE FUNCTION perimeter_private.throttles_at(tenant_id text, moment timestamptz)
+RETURNS SETOF perimeter_private.threat_acts LANGUAGE plpgsql STABLE AS $$
+#variable_conflict use_variable
+BEGIN
+    RETURN QUERY
+    SELECT t.* FROM perimeter_private.threat_acts AS t
+    WHERE t.tenant_id = tenant_id AND t.seconds IS NOT NULL AND t.confirmed AND t.expires_at > moment AND NOT EXISTS (
+        SELECT FROM perimeter_private.threat_acts AS r
+        WHERE r.tenant_id = t.tenant_id AND r.agent_id = t.agent_id AND r.seconds IS NULL AND r.seq > t.seq
+    );
+END;
+$$;
+
+CREATE OR REPLACE FUNCTION perimeter.live_throttles(tenant_id text)
+RETURNS TABLE (agent_id text, seq bigint, left_ms bigint, seconds integer, reason text)
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    v_now timestamptz := perimeter_private.clock();
+BEGIN
+    PERFORM perimeter_private.read_tenant(tenant_id);
+    RETURN QUERY
+    SELECT t.agent_id, t.seq, ceil(perimeter_private.seconds_between(v_now, t.expires_at) * 1000)::bigint, t.seconds, t.reason
+    FROM perimeter_private.throttles_at(tenant_id, v_now) AS t ORDER BY t.seq;
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.live_throttles IS
+'The tenant''s throttles that have neither expired nor been released, with the milliseconds that each has left.
+The gate writes them back when Redis has lost its data.';
+GRANT EXECUTE ON FUNCTION perimeter.live_throttles TO perimeter_service, perimeter_auditor;
+
+-- >>> sql/82_threats/history.sql
+-- Written as the index audit_by_agent is, and inlined, so that callers use that index.
+CREATE OR REPLACE FUNCTION perimeter_private.agent_events(tenant text, agent text)
+RETURNS SETOF perimeter_private.audit LANGUAGE sql STABLE AS $$
+    SELECT a.* FROM perimeter_private.audit AS a
+    WHERE a.tenant_id = tenant AND a.type NOT LIKE 'run.%' AND coalesce(a.body::json -> 'data' ->> 'agent_id', '') = agent
+$$;
+
+CREATE OR REPLACE FUNCTION perimeter.agent_history(
+    tenant_id text, agent_id text, before_seq bigint DEFAULT null, max_events integer DEFAULT 50
+)
+RETURNS TABLE (seq bigint, at timestamptz, type text, actor jsonb, data jsonb)
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+BEGIN
+    PERFORM perimeter_private.read_tenant(tenant_id);
+    PERFORM perimeter_private.checked_id('agent_id', agent_id);
+    PERFORM perimeter_private.check_range('max_events', max_events, 1, 1000);
+    RETURN QUERY
+    SELECT e.seq, e.at, e.type, e.body::jsonb -> 'actor', e.body::jsonb -> 'data'
+    FROM perimeter_private.agent_events(tenant_id, agent_id) AS e
+    WHERE e.seq < coalesce(before_seq, 9223372036854775807) ORDER BY e.seq DESC LIMIT max_events;
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.agent_history IS
+'An agent''s events other than its runs, newest first. Pass the last `seq` as `before_seq` for the next page.';
+GRANT EXECUTE ON FUNCTION perimeter.agent_history TO perimeter_auditor;
+
+-- Whether an event belongs to the incident before it. Gateways seal side by side, so a refusal can be
+-- sealed just after its quarantine's end, or ahead of the refusal that began it.
+CREATE OR REPLACE FUNCTION perimeter_private.continues(
+    incident perimeter.incident, has_beginning boolean, event_type text, began boolean, moment timestamptz
+)
+RETURNS boolean LANGUAGE sql STABLE
+RETURN (CASE
+    WHEN event_type = 'dispatch.blocked_by_threat' AND NOT began THEN moment <= (incident).ends_at + interval '5 s'
+    ELSE moment < (incident).ends_at AND (incident).released_at IS null AND NOT (began AND has_beginning)
+END) IS true;
+
+CREATE OR REPLACE FUNCTION perimeter.agent_incidents(tenant_id text, agent_id text)
+RETURNS SETOF perimeter.incident LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+    v_failed bigint[];
+    v_event record;
+    v_incident perimeter.incident;
+    v_has_beginning boolean;
+BEGIN
+    PERFORM perimeter_private.read_tenant(tenant_id);
+    PERFORM perimeter_private.checked_id('agent_id', agent_id);
+    v_failed := ARRAY(
+        SELECT (e.body::json -> 'data' ->> 'failed_seq')::bigint
+        FROM perimeter_private.agent_events(tenant_id, agent_id) AS e WHERE e.type = 'threat.write_failed'
+    );
+    FOR v_event IN
+        SELECT
+            e.seq, e.at, e.type, b.actor, d.message, d.reason, coalesce(d.began, false) AS began,
+            e.at + make_interval(secs => coalesce(d.seconds, d.retry_after, 0)) AS ends_at
+        FROM perimeter_private.agent_events(tenant_id, agent_id) AS e,
+            jsonb_to_record(e.body::jsonb) AS b (actor jsonb, data jsonb),
+            jsonb_to_record(b.data) AS d (message text, reason text, began boolean, seconds integer, retry_after integer)
+        WHERE e.type IN ('dispatch.blocked_by_threat', 'abuse.throttled', 'threat.released') AND e.seq <> ALL (v_failed)
+        ORDER BY e.seq
+    LOOP
+        IF NOT perimeter_private.continues(v_incident, v_has_beginning, v_event.type, v_event.began, v_event.at) THEN
+            CONTINUE WHEN v_event.type = 'threat.released';
+            IF v_incident.first_seq IS NOT NULL THEN
+                RETURN NEXT v_incident;
+            END IF;
+            v_incident := null;
+            v_incident.kind := CASE WHEN v_event.type = 'abuse.throttled' THEN 'throttle' ELSE 'spike' END;
+            v_incident.began_at := v_event.at;
+            v_incident.ends_at := v_event.ends_at;
+            v_incident.attempts := 0;
+            v_incident.first_seq := v_event.seq;
+            v_has_beginning := false;
+        END IF;
+
+        v_incident.last_seq := v_event.seq;
+        v_has_beginning := v_has_beginning OR v_event.began;
+        IF v_event.type = 'dispatch.blocked_by_threat' THEN
+            v_incident.attempts := v_incident.attempts + 1;
+            v_incident.last_attempt_at := v_event.at;
+            v_incident.message := coalesce(v_incident.message, v_event.message);
+        ELSIF v_event.type = 'abuse.throttled' THEN
+            v_incident.throttled_at := v_event.at;
+            v_incident.throttled_by := v_event.actor;
+            v_incident.reason := v_event.reason;
+            v_incident.ends_at := greatest(v_incident.ends_at, v_event.ends_at);
+        ELSE
+            v_incident.released_at := v_event.at;
+            v_incident.released_by := v_event.actor;
+            v_incident.ends_at := v_event.at;
+        END IF;
+    END LOOP;
+    IF v_incident.first_seq IS NOT NULL THEN
+        RETURN NEXT v_incident;
+    END IF;
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.agent_incidents IS
+'An agent''s quarantines as the chain tells them, oldest first. `kind` is how each began, `spike` or `throttle`;
+`attempts` counts its refusals. Throttles and releases that Redis did not take are left out.';
+GRANT EXECUTE ON FUNCTION perimeter.agent_incidents TO perimeter_auditor;
+
+-- >>> sql/82_threats/refusals.sql
+CREATE OR REPLACE FUNCTION perimeter_private.checked_refusals(refusals jsonb)
+RETURNS perimeter_private.gate_refusal[] LANGUAGE plpgsql AS $$
+DECLARE
+    v_refusals perimeter_private.gate_refusal[];
+BEGIN
+    IF jsonb_typeof(refusals) IS DISTINCT FROM 'array' OR jsonb_array_length(refusals) NOT BETWEEN 1 AND 1000 THEN
+        PERFORM perimeter_private.bad_argument('refusals', 'must be a JSON array of 1 to 1000 objects');
+    END IF;
+    BEGIN
+        v_refusals := ARRAY(SELECT r FROM jsonb_populate_recordset(null::perimeter_private.gate_refusal, refusals) AS r);
+    EXCEPTION WHEN data_exception THEN
+        PERFORM perimeter_private.bad_argument('refusals', 'has a bad element: ' || left(SQLERRM, 120));
+    END;
+    PERFORM
+        perimeter_private.checked_id('agent_id', r.agent_id),
+        perimeter_private.check_choice('type', r.type, '{dispatch.blocked_by_threat, dispatch.identity_mismatch}')
+    FROM (SELECT DISTINCT u.agent_id, u.type FROM unnest(v_refusals) AS u) AS r;
+    RETURN v_refusals;
+END;
+$$;
+
+CREATE OR REPLACE FUNCTION perimeter.seal_refusals(tenant_id text, refusals jsonb)
+RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    v_state perimeter_private.states := perimeter_private.lock_tenant(tenant_id);
+    v_now timestamptz := perimeter_private.clock();
+    v_refusals perimeter_private.gate_refusal[] := perimeter_private.checked_refusals(refusals);
+BEGIN
+    PERFORM perimeter_private.tally(tenant_id, v_now, v_refusals);
+    -- What a refused caller claimed is cut short, never rejected: it must not keep the batch unsealed.
+    RETURN perimeter_private.seal_all(v_state, v_now, ARRAY(
+        SELECT (r.type, jsonb_strip_nulls(jsonb_build_object(
+            'agent_id', r.agent_id, 'user_id', left(r.user_id, 255), 'key_id', r.key_id,
+            'message', left(r.message, 255), 'retry_after', r.retry_after, 'began', r.began,
+            'claimed_agent', left(r.claimed_agent, 255), 'claimed_user', left(r.claimed_user, 255)
+        )), null)::perimeter_private.event
+        FROM unnest(v_refusals) AS r
+    ));
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.seal_refusals IS
+'Seals up to 1000 refusals that were made before SQL''s gates, in order, and returns the last `seq`. Each has an
+`agent_id` and a `type`, `dispatch.blocked_by_threat` or `dispatch.identity_mismatch`, and may have `user_id`,
+`key_id`, `message`, `retry_after`, `began`, `claimed_agent` and `claimed_user`.';
+GRANT EXECUTE ON FUNCTION perimeter.seal_refusals TO perimeter_service;
+
+-- >>> sql/82_threats/tally.sql
+CREATE OR REPLACE FUNCTION perimeter_private.tally_hour(moment timestamptz)
+RETURNS timestamptz LANGUAGE sql STABLE
+RETURN date_trunc('hour', moment, 'UTC');
+
+-- Counts events in the hour's tallies. A throttle is passed as one whose type is abuse.throttled.
+CREATE OR REPLACE FUNCTION perimeter_private.tally(
+    tenant_id text, moment timestamptz, events perimeter_private.gate_refusal[]
+)
+RETURNS void LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
+BEGIN
+    INSERT INTO perimeter_private.threat_tallies AS t (
+        tenant_id, hour, agent_id, quarantines, blocked, mismatches, throttles, updated_at
+    )
+    SELECT
+        tenant_id, perimeter_private.tally_hour(moment), e.agent_id,
+        count(*) FILTER (WHERE e.began),
+        count(*) FILTER (WHERE e.type = 'dispatch.blocked_by_threat'),
+        count(*) FILTER (WHERE e.type = 'dispatch.identity_mismatch'),
+        count(*) FILTER (WHERE e.type = 'abuse.throttled'),
+        moment
+    FROM unnest(events) AS e GROUP BY e.agent_id
+    ON CONFLICT ON CONSTRAINT threat_tallies_pkey DO UPDATE SET
+        quarantines = t.quarantines + excluded.quarantines, blocked = t.blocked + excluded.blocked,
+        mismatches = t.mismatches + excluded.mismatches, throttles = t.throttles + excluded.throttles;
+END;
+$$;
+
+CREATE OR REPLACE FUNCTION perimeter.abuse_queue(hours integer DEFAULT 24, max_agents integer DEFAULT 100)
+RETURNS TABLE (
+    tenant_id text, agent_id text, quarantines bigint, blocked bigint, mismatches bigint, refused bigint,
+    throttles bigint, last_at timestamptz, throttled_until timestamptz
+)
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_column
+DECLARE
+    v_now timestamptz := perimeter_private.clock();
+    v_since timestamptz;
+BEGIN
+    PERFORM perimeter_private.check_operator();
+    PERFORM perimeter_private.check_range('hours', hours, 1, 2160);
+    PERFORM perimeter_private.check_range('max_agents', max_agents, 1, 1000);
+    v_since := perimeter_private.tally_hour(v_now - make_interval(hours => hours));
+
+    RETURN QUERY
+    WITH worst AS (
+        SELECT
+            s.tenant_id, c.agent_id, sum(c.quarantines)::bigint AS quarantines, sum(c.blocked)::bigint AS blocked,
+            sum(c.mismatches)::bigint AS mismatches, sum(c.refused)::bigint AS refused,
+            sum(c.throttles)::bigint AS throttles, max(c.last_at) AS last_at,
+            row_number() OVER (
+                ORDER BY sum(c.quarantines) DESC, sum(c.blocked + c.mismatches + c.refused) DESC, s.tenant_id, c.agent_id
+            ) AS place
+        FROM perimeter_private.states AS s
+        CROSS JOIN LATERAL (
+            SELECT t.agent_id, t.quarantines, t.blocked, t.mismatches, 0 AS refused, t.throttles, t.updated_at AS last_at
+            FROM perimeter_private.threat_tallies AS t WHERE t.tenant_id = s.tenant_id AND t.hour >= v_since
+            UNION ALL
+            SELECT r.agent_id, 0, 0, 0, count(*), 0, max(r.created_at)
+            FROM perimeter_private.runs AS r
+            WHERE r.tenant_id = s.tenant_id AND r.created_at >= v_since
+                AND r.detail IS NOT NULL AND NOT r.admitted AND r.agent_id IS NOT NULL
+            GROUP BY r.agent_id
+        ) AS c
+        GROUP BY s.tenant_id, c.agent_id
+    )
+    SELECT
+        w.tenant_id, w.agent_id, w.quarantines, w.blocked, w.mismatches, w.refused, w.throttles, w.last_at,
+        (SELECT max(a.expires_at) FROM perimeter_private.throttles_at(w.tenant_id, v_now) AS a WHERE a.agent_id = w.agent_id)
+    FROM worst AS w WHERE w.place <= max_agents ORDER BY w.place;
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.abuse_queue IS
+'Agents of every tenant, by quarantines and then by refusals, since the start of the hour `hours` ago. `blocked`
+counts the Redis gate''s refusals, `mismatches` those of identity, and `refused` those of the SQL gates.';
+GRANT EXECUTE ON FUNCTION perimeter.abuse_queue TO perimeter_operator;
+
 -- >>> sql/90_upkeep/tables.sql
 CREATE TYPE perimeter.disagreement AS (kind text, subject text, expected text, actual text);
 
@@ -2980,6 +3409,9 @@ BEGIN
     WHERE b.tenant_id = tenant_id AND s.tenant_id = b.tenant_id AND s.name = b.name
         AND s.period_start < perimeter_private.period_start(b.period, b.time_zone, cutoff);
     DELETE FROM perimeter_private.holds AS h WHERE h.tenant_id = tenant_id AND h.held = 0;
+    DELETE FROM perimeter_private.threat_tallies AS t
+    WHERE t.tenant_id = tenant_id AND t.hour < perimeter_private.tally_hour(cutoff);
+    DELETE FROM perimeter_private.threat_acts AS a WHERE a.tenant_id = tenant_id AND a.expires_at < cutoff;
 END;
 $$;
 

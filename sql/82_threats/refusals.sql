@@ -1,0 +1,46 @@
+CREATE OR REPLACE FUNCTION perimeter_private.checked_refusals(refusals jsonb)
+RETURNS perimeter_private.gate_refusal[] LANGUAGE plpgsql AS $$
+DECLARE
+    v_refusals perimeter_private.gate_refusal[];
+BEGIN
+    IF jsonb_typeof(refusals) IS DISTINCT FROM 'array' OR jsonb_array_length(refusals) NOT BETWEEN 1 AND 1000 THEN
+        PERFORM perimeter_private.bad_argument('refusals', 'must be a JSON array of 1 to 1000 objects');
+    END IF;
+    BEGIN
+        v_refusals := ARRAY(SELECT r FROM jsonb_populate_recordset(null::perimeter_private.gate_refusal, refusals) AS r);
+    EXCEPTION WHEN data_exception THEN
+        PERFORM perimeter_private.bad_argument('refusals', 'has a bad element: ' || left(SQLERRM, 120));
+    END;
+    PERFORM
+        perimeter_private.checked_id('agent_id', r.agent_id),
+        perimeter_private.check_choice('type', r.type, '{dispatch.blocked_by_threat, dispatch.identity_mismatch}')
+    FROM (SELECT DISTINCT u.agent_id, u.type FROM unnest(v_refusals) AS u) AS r;
+    RETURN v_refusals;
+END;
+$$;
+
+CREATE OR REPLACE FUNCTION perimeter.seal_refusals(tenant_id text, refusals jsonb)
+RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    v_state perimeter_private.states := perimeter_private.lock_tenant(tenant_id);
+    v_now timestamptz := perimeter_private.clock();
+    v_refusals perimeter_private.gate_refusal[] := perimeter_private.checked_refusals(refusals);
+BEGIN
+    PERFORM perimeter_private.tally(tenant_id, v_now, v_refusals);
+    -- What a refused caller claimed is cut short, never rejected: it must not keep the batch unsealed.
+    RETURN perimeter_private.seal_all(v_state, v_now, ARRAY(
+        SELECT (r.type, jsonb_strip_nulls(jsonb_build_object(
+            'agent_id', r.agent_id, 'user_id', left(r.user_id, 255), 'key_id', r.key_id,
+            'message', left(r.message, 255), 'retry_after', r.retry_after, 'began', r.began,
+            'claimed_agent', left(r.claimed_agent, 255), 'claimed_user', left(r.claimed_user, 255)
+        )), null)::perimeter_private.event
+        FROM unnest(v_refusals) AS r
+    ));
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.seal_refusals IS
+'Seals up to 1000 refusals that were made before SQL''s gates, in order, and returns the last `seq`. Each has an
+`agent_id` and a `type`, `dispatch.blocked_by_threat` or `dispatch.identity_mismatch`, and may have `user_id`,
+`key_id`, `message`, `retry_after`, `began`, `claimed_agent` and `claimed_user`.';
+GRANT EXECUTE ON FUNCTION perimeter.seal_refusals TO perimeter_service;

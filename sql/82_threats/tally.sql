@@ -1,0 +1,77 @@
+CREATE OR REPLACE FUNCTION perimeter_private.tally_hour(moment timestamptz)
+RETURNS timestamptz LANGUAGE sql STABLE
+RETURN date_trunc('hour', moment, 'UTC');
+
+-- Counts events in the hour's tallies. A throttle is passed as one whose type is abuse.throttled.
+CREATE OR REPLACE FUNCTION perimeter_private.tally(
+    tenant_id text, moment timestamptz, events perimeter_private.gate_refusal[]
+)
+RETURNS void LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
+BEGIN
+    INSERT INTO perimeter_private.threat_tallies AS t (
+        tenant_id, hour, agent_id, quarantines, blocked, mismatches, throttles, updated_at
+    )
+    SELECT
+        tenant_id, perimeter_private.tally_hour(moment), e.agent_id,
+        count(*) FILTER (WHERE e.began),
+        count(*) FILTER (WHERE e.type = 'dispatch.blocked_by_threat'),
+        count(*) FILTER (WHERE e.type = 'dispatch.identity_mismatch'),
+        count(*) FILTER (WHERE e.type = 'abuse.throttled'),
+        moment
+    FROM unnest(events) AS e GROUP BY e.agent_id
+    ON CONFLICT ON CONSTRAINT threat_tallies_pkey DO UPDATE SET
+        quarantines = t.quarantines + excluded.quarantines, blocked = t.blocked + excluded.blocked,
+        mismatches = t.mismatches + excluded.mismatches, throttles = t.throttles + excluded.throttles;
+END;
+$$;
+
+CREATE OR REPLACE FUNCTION perimeter.abuse_queue(hours integer DEFAULT 24, max_agents integer DEFAULT 100)
+RETURNS TABLE (
+    tenant_id text, agent_id text, quarantines bigint, blocked bigint, mismatches bigint, refused bigint,
+    throttles bigint, last_at timestamptz, throttled_until timestamptz
+)
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_column
+DECLARE
+    v_now timestamptz := perimeter_private.clock();
+    v_since timestamptz;
+BEGIN
+    PERFORM perimeter_private.check_operator();
+    PERFORM perimeter_private.check_range('hours', hours, 1, 2160);
+    PERFORM perimeter_private.check_range('max_agents', max_agents, 1, 1000);
+    v_since := perimeter_private.tally_hour(v_now - make_interval(hours => hours));
+
+    RETURN QUERY
+    WITH worst AS (
+        SELECT
+            s.tenant_id, c.agent_id, sum(c.quarantines)::bigint AS quarantines, sum(c.blocked)::bigint AS blocked,
+            sum(c.mismatches)::bigint AS mismatches, sum(c.refused)::bigint AS refused,
+            sum(c.throttles)::bigint AS throttles, max(c.last_at) AS last_at,
+            row_number() OVER (
+                ORDER BY sum(c.quarantines) DESC, sum(c.blocked + c.mismatches + c.refused) DESC, s.tenant_id, c.agent_id
+            ) AS place
+        FROM perimeter_private.states AS s
+        CROSS JOIN LATERAL (
+            SELECT t.agent_id, t.quarantines, t.blocked, t.mismatches, 0 AS refused, t.throttles, t.updated_at AS last_at
+            FROM perimeter_private.threat_tallies AS t WHERE t.tenant_id = s.tenant_id AND t.hour >= v_since
+            UNION ALL
+            SELECT r.agent_id, 0, 0, 0, count(*), 0, max(r.created_at)
+            FROM perimeter_private.runs AS r
+            WHERE r.tenant_id = s.tenant_id AND r.created_at >= v_since
+                AND r.detail IS NOT NULL AND NOT r.admitted AND r.agent_id IS NOT NULL
+            GROUP BY r.agent_id
+        ) AS c
+        GROUP BY s.tenant_id, c.agent_id
+    )
+    SELECT
+        w.tenant_id, w.agent_id, w.quarantines, w.blocked, w.mismatches, w.refused, w.throttles, w.last_at,
+        (SELECT max(a.expires_at) FROM perimeter_private.throttles_at(w.tenant_id, v_now) AS a WHERE a.agent_id = w.agent_id)
+    FROM worst AS w WHERE w.place <= max_agents ORDER BY w.place;
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.abuse_queue IS
+'Agents of every tenant, by quarantines and then by refusals, since the start of the hour `hours` ago. `blocked`
+counts the Redis gate''s refusals, `mismatches` those of identity, and `refused` those of the SQL gates.';
+GRANT EXECUTE ON FUNCTION perimeter.abuse_queue TO perimeter_operator;
