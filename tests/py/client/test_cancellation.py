@@ -1,0 +1,94 @@
+import asyncio
+from decimal import Decimal
+
+import pytest
+
+from .helpers import until
+
+
+async def cancel(task):
+    task.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await task
+
+
+async def guarded(p, work=None):
+    async with p.run("acme", "u1", max_cost="0.05") as run:
+        await run.charge("0.01")
+        if work:
+            await work()
+
+
+async def test_a_cancelled_block_books_what_it_charged(ap, books):
+    started = asyncio.Event()
+    task = asyncio.create_task(guarded(ap, lambda: started.set() or asyncio.Event().wait()))
+    await started.wait()
+    await cancel(task)
+    assert books.endings() == [("cancelled", Decimal("0.01"))]
+
+
+@pytest.mark.parametrize(
+    ("launch", "endings"),
+    [
+        (guarded, [("cancelled", 0)]),
+        (lambda p: p.admit("acme", "u1", payload={}), [("cancelled", 0)]),
+        (lambda p: p.admit("acme", "u1", payload={}, idempotency_key="k"), [("queued", None)]),
+        (lambda p: p.admit_many("acme", [{"user": "u1"}] * 2), [("cancelled", 0)] * 2),
+    ],
+    ids=["run", "queued", "queued with a key", "many"],
+)
+async def test_cancelling_during_admission_leaks_no_hold(ap, books, launch, endings):
+    with books.locked():
+        task = asyncio.create_task(launch(ap))
+        await until(books.blocked)
+        await cancel(task)
+    await ap.close()
+    assert books.endings() == endings
+
+
+async def test_cancelling_between_the_answer_and_waking_leaks_no_hold(ap, books):
+    async def first():
+        await ap.admit("acme", "first", payload={})
+        second.cancel()
+
+    task = asyncio.create_task(first())
+    second = asyncio.create_task(ap.admit("acme", "second"))
+    await asyncio.wait([task, second])
+    await ap.close()
+    assert {run.user_id: run.status for run in books.runs()} == {"first": "queued", "second": "cancelled"}
+
+
+async def test_a_launch_cancelled_while_it_waits_is_never_sent(ap, books):
+    with books.locked():
+        first = asyncio.create_task(ap.admit("acme", "first"))
+        await until(books.blocked)
+        second = asyncio.create_task(ap.admit("acme", "second"))
+        await asyncio.sleep(0)
+        await cancel(second)
+    await first
+    await ap.close()
+    assert [run.user_id for run in books.runs()] == ["first"]
+
+
+async def test_a_cancelled_replay_leaves_the_first_run_alone(ap, books):
+    await ap.admit("acme", "u1", idempotency_key="k")
+    with books.locked():
+        task = asyncio.create_task(ap.admit("acme", "u1", idempotency_key="k"))
+        await until(books.blocked)
+        await cancel(task)
+    await ap.close()
+    assert books.endings() == [("running", None)]
+
+
+async def test_cancelling_during_the_finish_does_not_stop_it(ap, books):
+    started, leave = asyncio.Event(), asyncio.Event()
+    task = asyncio.create_task(guarded(ap, lambda: started.set() or leave.wait()))
+    await started.wait()
+    with books.locked():
+        leave.set()
+        await until(books.blocked)
+        task.cancel()
+        await asyncio.sleep(0)
+        await cancel(task)
+    await ap.close()
+    assert books.endings() == [("succeeded", Decimal("0.01"))]
