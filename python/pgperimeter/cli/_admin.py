@@ -10,6 +10,7 @@ from psycopg.rows import DictRow, dict_row
 
 from pgperimeter.cli import options
 from pgperimeter.cli.output import print_json, print_table, printable
+from pgperimeter.client.connections import VERSION_QUERY, check_version
 from pgperimeter.errors import translate
 
 _Command = TypeVar("_Command", bound=Callable[..., None])
@@ -57,6 +58,7 @@ def connect(database_url: str, tenant: str | None = None) -> Iterator[Session]:
             database_url, autocommit=True, row_factory=dict_row, prepare_threshold=None
         ) as conn:
             conn.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
+            check_version(conn.execute(VERSION_QUERY).fetchone())
             yield Session(conn, tenant)
     except psycopg.Error as error:
         raise translate(error) from error

@@ -28,13 +28,13 @@ def demo() -> None:
 
 def _show(console: Console, scene: Scene) -> None:
     console.print(Text.assemble("\n", (scene.title, "bold"), ": ", scene.story))
-    table = Table.grid(Column(width=15, style="dim"), Column(overflow="fold"), padding=(0, 1))
+    table = Table.grid(Column(width=10, justify="right"), Column(overflow="fold"), padding=(0, 2))
     block = "#" if console.options.ascii_only else "█"
     for outcome, launches in scene.outcomes.items():
         bar = block * max(1, round(_BAR * launches / sum(scene.outcomes.values())))
-        table.add_row(
-            outcome, Text.assemble(f"{launches:>3} ", (bar, "green" if outcome == "admitted" else "red"))
-        )
+        colour = "green" if outcome == "admitted" else "red"
+        table.add_row(str(launches), Text.assemble(f"{outcome:<16}", (bar, colour)))
     for label, fact in scene.facts:
-        table.add_row(label, Text(fact.encode(console.encoding, "replace").decode(console.encoding)))
-    console.print(Padding.indent(table, 2))
+        text = fact.encode(console.encoding, "replace").decode(console.encoding)
+        table.add_row(Text(label, "dim"), Text(text))
+    console.print(Padding.indent(table, 1))

@@ -2,11 +2,9 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from decimal import Decimal
 from typing import NamedTuple
 
-from pgperimeter.client.launch import Launch
-from pgperimeter.client.results import Decision
+from pgperimeter import Decision, Launch, Quarantined
 from pgperimeter.demo.stage import Stage
 
 
@@ -81,8 +79,9 @@ def race_for_a_budget(stage: Stage) -> Scene:
         )
     _finish(stage, tenant, decisions, hold)
     [budget] = stage.rows(
-        """SELECT amount, spent, (SELECT max(held) FROM perimeter.runs r WHERE r.tenant_id = b.tenant_id) AS hold
-           FROM perimeter.budgets b WHERE tenant_id = %s""",
+        """SELECT amount, spent, max(r.held) AS hold
+           FROM perimeter.budgets JOIN perimeter.runs r USING (tenant_id)
+           WHERE tenant_id = %s GROUP BY amount, spent""",
         tenant,
     )
     return Scene(
@@ -100,18 +99,24 @@ def retry_loop(stage: Stage) -> Scene:
         return Scene(title, "left out, as it needs Redis", {}, [("no Redis", str(stage.why_no_redis))])
     tenant, agent, threats = stage.tenant("retry-loop"), "intake", stage.perimeter.threats
 
-    def dispatch() -> None:
-        _finish(stage, tenant, [stage.perimeter.admit(tenant, agent, agent)], "0.02")
+    def blocked() -> bool:
+        decision = stage.perimeter.admit(tenant, agent, agent)
+        _finish(stage, tenant, [decision], "0.02")
+        return decision.reason == Quarantined.reason
 
-    for _ in range(100):
-        dispatch()
+    # Until it is blocked: on a slow machine some checks time out, and those are let through.
+    for _ in range(2000):
+        if blocked():
+            break
+    for _ in range(39):
+        blocked()
     facts = [
         fact
         for threat in threats.quarantined(tenant)
         for fact in [("told", threat.message), ("listed", f"{threat.agent_id}, {threat.retry_after} s left")]
     ]
     threats.release(tenant, agent, on_behalf_of="on-call")
-    dispatch()
+    blocked()
     outcomes = _outcomes(stage, tenant)
     [(outcomes["quarantined"],)] = stage.rows(
         "SELECT count(*) FROM perimeter.audit WHERE tenant_id = %s AND type = 'dispatch.blocked_by_threat'",
@@ -124,7 +129,7 @@ def retry_loop(stage: Stage) -> Scene:
 def chains(stage: Stage) -> Scene:
     """Recomputes every tenant's chain."""
     rows = stage.rows(
-        "SELECT tenant_id, v.* FROM perimeter.tenants, perimeter.verify_chain(tenant_id) v ORDER BY created_at"
+        "SELECT * FROM perimeter.tenants, perimeter.verify_chain(tenant_id) ORDER BY created_at"
     )
     facts = [
         (
@@ -151,7 +156,7 @@ SCENES: tuple[Callable[[Stage], Scene], ...] = (
 def _finish(stage: Stage, tenant: str, decisions: Iterable[Decision], cost: str) -> None:
     for decision in decisions:
         if decision.admitted:
-            stage.perimeter.finish(tenant, decision.require(), "succeeded", cost=Decimal(cost))
+            stage.perimeter.finish(tenant, decision.require(), "succeeded", cost=cost)
 
 
 def _outcomes(stage: Stage, tenant: str) -> dict[str, int]:
@@ -170,9 +175,10 @@ def _incident(stage: Stage, tenant: str) -> list[tuple[str, str]]:
     stretches = stage.rows(
         """SELECT min(at) AS began, type, count(*) AS events, max(actor ->> 'on_behalf_of') AS person
            FROM (
-               SELECT *, row_number() OVER (ORDER BY seq) - rank() OVER (PARTITION BY type ORDER BY seq) AS stretch
+               SELECT *, rank() OVER (ORDER BY seq) - rank() OVER (PARTITION BY type ORDER BY seq) AS stretch
                FROM perimeter.audit
-               WHERE tenant_id = %s AND type IN ('run.admitted', 'dispatch.blocked_by_threat', 'threat.released')
+               WHERE tenant_id = %s
+                   AND type IN ('run.admitted', 'dispatch.blocked_by_threat', 'threat.released')
            ) AS events
            GROUP BY type, stretch ORDER BY min(seq)""",
         tenant,

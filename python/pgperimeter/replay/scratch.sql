@@ -51,6 +51,7 @@ LANGUAGE plpgsql AS $$
 DECLARE
     v_launch replay.trace;
     v_decision perimeter.decision;
+    v_played integer := 0;
 BEGIN
     -- An array, where a cursor would hold a snapshot and keep the tenant's old row versions alive.
     FOREACH v_launch IN ARRAY ARRAY(
@@ -67,8 +68,12 @@ BEGIN
             v_launch.at, perimeter_private.checked_money('cost', v_launch.cost),
             v_decision.reason, v_decision.detail ->> 'would_refuse'
         );
-        -- A row updated many times in one transaction takes longer to find each time.
-        COMMIT;
+        -- A row updated often in one transaction takes longer to find each time, while each new
+        -- transaction makes PL/pgSQL prepare its expressions again. This lies between the two.
+        v_played := v_played + 1;
+        IF v_played % 20 = 0 THEN
+            COMMIT;
+        END IF;
     END LOOP;
 END
 $$;

@@ -162,7 +162,7 @@ def test_flags_name_unusual_columns():
         ("2024-03-14,a,b,", "cost '' is empty"),
         ("2024-03-14,a,b,5¢", "cost '5¢' is not a number"),
         ("2024-03-14,a,b,0,5", "5 cells under 4 column names"),
-        ("2024-03-14,a", "2 cells under 4 column names"),
+        ("2024-03-14,a", "'2024-03-14,a' fills 2 of 4 columns"),
         ('2024-03-14,"a,b,1\n2024-03-14,a,b,1', "a quoted value is not closed"),
         ("2024-03-14,a\0,b,1", "user .* NUL"),
         ("Total,,,9", "time 'Total' is not a date"),
