@@ -36,7 +36,7 @@ def from_git(work):
     git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
     for arguments in (["init"], ["add", "."], ["commit", "-m", "Test"]):
         run(*git, *arguments, cwd=repository)
-    return f"git+{repository.as_uri()}"
+    return f"git+file://localhost{repository}"  # older pips want a host after `name @`
 
 
 @pytest.mark.timeout(900)
