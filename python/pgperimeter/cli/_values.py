@@ -57,7 +57,7 @@ def limits_json(file: BinaryIO | None, assignments: Iterable[str] = ()) -> str:
             raise BadArgument(f"{assignment!r} is not KEY=VALUE, such as burst=40")
         try:
             limits[key.strip()] = _loads(text.lower())
-        except (ValueError, RecursionError):
+        except (ValueError, ArithmeticError, RecursionError):
             limits[key.strip()] = text
     pairs = (
         f"{json.dumps(key)}: {value if isinstance(value, Decimal) else json.dumps(value, default=str)}"
@@ -72,7 +72,7 @@ def _read_limits(file: BinaryIO) -> dict[str, Any]:
         raise BadArgument(f"{file.name} is over {_LARGEST_LIMITS_FILE:,} bytes, too large for a limits file")
     try:
         limits = _loads(content)
-    except (ValueError, RecursionError) as error:
+    except (ValueError, ArithmeticError, RecursionError) as error:
         raise BadArgument(f"{file.name} is not valid JSON: {error}") from None
     if not isinstance(limits, dict):
         raise BadArgument(f'{file.name} must hold one JSON object, such as {{"burst": 40}}')
@@ -80,7 +80,14 @@ def _read_limits(file: BinaryIO) -> dict[str, Any]:
 
 
 def _loads(text: str | bytes) -> Any:
-    return json.loads(text, parse_float=Decimal, parse_constant=str, object_pairs_hook=_without_repeats)
+    return json.loads(text, parse_float=_exact, parse_constant=str, object_pairs_hook=_without_repeats)
+
+
+def _exact(text: str) -> Decimal:
+    """A JSON number as it is, but 40.0 as 40, which an integer limit takes."""
+    number = Decimal(text)
+    whole = number.to_integral_value()
+    return whole if whole == number else number
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

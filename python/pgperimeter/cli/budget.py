@@ -1,13 +1,24 @@
 """`budget` and `adjust`."""
 
+from datetime import UTC
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
 import click
 
-from pgperimeter.cli._admin import Session, common_options, connect, done, limits_of, print_rows
+from pgperimeter.cli._admin import Session, common_options, connect, done, limits_of
 from pgperimeter.cli._values import AMOUNT
+from pgperimeter.cli.output import print_json, print_table
+
+
+def coverage(row: dict[str, Any]) -> str:
+    """What a row of the view `budgets` covers, in a few words."""
+    subject = {None: f"each {row['scope']}", "": "no agent"}.get(
+        row["subject"], f"{row['scope']} {row['subject']}"
+    )
+    notes = [row["period"], row["scope"] != "tenant" and subject, row["shadow"] and "shadow"]
+    return ", ".join(filter(None, notes))
 
 
 def _print_budgets(db: Session, as_json: bool, tenant: str, name: str | None = None) -> None:
@@ -17,10 +28,19 @@ def _print_budgets(db: Session, as_json: bool, tenant: str, name: str | None = N
         tenant,
         name,
     )
-    columns = ["name", "period", "scope", "subject", "amount", "spent", "held", "remaining", "resets_at"]
-    if any(row["shadow"] for row in rows):
-        columns.append("shadow")
-    print_rows(as_json, rows, columns, empty="No budgets.")
+    if as_json:
+        print_json(rows)
+        return
+    shown = (
+        {
+            "name": row["name"],
+            "covers": coverage(row),
+            **{key: row[key] for key in ("amount", "spent", "held", "remaining")},
+            "resets (UTC)": row["resets_at"] and f"{row['resets_at'].astimezone(UTC):%b %d %H:%M}",
+        }
+        for row in rows
+    )
+    print_table(shown, empty="No budgets.")
 
 
 @click.group()

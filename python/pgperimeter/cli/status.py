@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from pgperimeter.cli._admin import NO_TENANTS, Session, common_options, connect, done, limits_of
+from pgperimeter.cli.budget import coverage
 from pgperimeter.cli.output import print_json, print_table, printable
 
 _MOST_BUDGETS = 10
@@ -88,7 +89,10 @@ def _print_one(state: dict[str, Any]) -> None:
             _gauge("window spend", breaker["spend"], breaker["window_spend"]),
             _gauge("window launches", breaker["launches"], breaker["window_launches"]),
             _gauge("open runs", state["open_runs"], state["max_open_runs"]),
-            *(_gauge(_label(b), b["spent"] + b["held"], b["amount"]) for b in budgets[:_MOST_BUDGETS]),
+            *(
+                _gauge(f"budget {b['name']} ({coverage(b)})", b["spent"] + b["held"], b["amount"])
+                for b in budgets[:_MOST_BUDGETS]
+            ),
         ]
     )
     if len(budgets) > _MOST_BUDGETS:
@@ -115,12 +119,6 @@ def _print_all(states: list[dict[str, Any]]) -> None:
         ],
         empty=NO_TENANTS,
     )
-
-
-def _label(budget: dict[str, Any]) -> str:
-    subject = {None: f"each {budget['scope']}", "": "no agent"}.get(budget["subject"], budget["subject"])
-    notes = [budget["period"], budget["scope"] != "tenant" and subject, budget["shadow"] and "shadow"]
-    return f"budget {budget['name']} ({', '.join(filter(None, notes))})"
 
 
 def _gauge(name: str, used: Decimal | int, limit: Decimal | int | None) -> dict[str, object]:

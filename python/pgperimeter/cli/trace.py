@@ -63,7 +63,9 @@ def export(
                 ids = (write_id(run[key] or "") for key in ("user_id", "agent_id"))
                 writer.writerow([at.isoformat(timespec="microseconds"), *ids, f"{run['cost']:f}"])
     click.echo(
-        "Wrote {written:,} launches; left out {refused:,} refused and {open:,} still open.".format(**counts),
+        "Launches written: {written:,}; left out {refused:,} refused and {open:,} still open.".format(
+            **counts
+        ),
         err=True,
     )
 

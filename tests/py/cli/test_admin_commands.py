@@ -33,10 +33,12 @@ def test_deleting_a_tenant_asks_first(launch, ask, cli):
 
 def test_limits_come_from_a_file_and_arguments_exactly(launch, ask, tmp_path):
     path = tmp_path / "limits.json"
-    path.write_text('{"burst": 1, "max_run_cost": 123456789.123456789}', encoding="utf-8-sig")
+    path.write_text(
+        '{"burst": 1, "spike_limit": 9.0, "max_run_cost": 123456789.123456789}', encoding="utf-8-sig"
+    )
     limits = ask("limits", "set", "acme", "burst=2", "window_spend=null", "shadow=True", "--file", path)
     assert (limits["burst"], limits["window_spend"], limits["shadow"]) == (2, None, True)
-    assert limits["max_run_cost"] == "123456789.123456789"
+    assert (limits["max_run_cost"], limits["spike_limit"]) == ("123456789.123456789", 9)
 
 
 def test_shown_limits_can_be_set_on_another_tenant(launch, ask, cli):
@@ -79,7 +81,7 @@ def test_every_budget_option_reaches_sql(launch, ask, cli):
     [budget] = ask("budget", "set", "acme", "cap", "$1,000.50", *options.split())
     expected = {"amount": "1000.5", "period": "week", "scope": "user", "subject": "u1", "shadow": True}
     assert budget.items() >= {**expected, "time_zone": "Asia/Tokyo", "alert_at": ["0.5", "1"]}.items()
-    assert re.search(r"cap +week +user +u1 +1000\.5", cli("budget", "list", "acme").stdout)
+    assert re.search(r"cap +week, user u1, shadow +1000\.5", cli("budget", "list", "acme").stdout)
 
 
 def test_consent_opens_and_closes_the_gate(launch, ask):
