@@ -29,7 +29,7 @@ def pytest_addoption(parser):
 
 def pytest_configure():
     # A developer's own settings must never point a test at a real server.
-    for name in [name for name in os.environ if name.startswith("PG")]:
+    for name in [n for n in os.environ if n.startswith("PG") and not n.startswith("PGPERIMETER_TEST_")]:
         del os.environ[name]
 
 
