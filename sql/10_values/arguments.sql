@@ -11,7 +11,7 @@ $$;
 
 CREATE OR REPLACE FUNCTION perimeter_private.is_id(given text)
 RETURNS boolean LANGUAGE sql IMMUTABLE
-RETURN octet_length(given) BETWEEN 1 AND 255 AND given !~ '[[:cntrl:]]';
+RETURN given <> '' AND octet_length(given) <= 255 AND given !~ '[[:cntrl:]]';
 
 CREATE OR REPLACE FUNCTION perimeter_private.bad_id(argument text, given text)
 RETURNS text LANGUAGE plpgsql AS $$

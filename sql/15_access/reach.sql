@@ -67,13 +67,14 @@ END;
 $$;
 
 CREATE OR REPLACE FUNCTION perimeter_private.check_reach(tenant_id text)
-RETURNS void LANGUAGE plpgsql AS $$
+RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
     v_reach perimeter_private.reach := perimeter_private.reach(false);
 BEGIN
     IF NOT perimeter_private.reaches(v_reach, tenant_id) THEN
         PERFORM perimeter_private.unknown_tenant(tenant_id);
     END IF;
+    RETURN tenant_id;
 END;
 $$;
 

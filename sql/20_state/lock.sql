@@ -1,12 +1,11 @@
 -- The first step of every writer. Limits and the clock are read after it, never before.
 CREATE OR REPLACE FUNCTION perimeter_private.lock_tenant(tenant_id text)
 RETURNS perimeter_private.states LANGUAGE plpgsql AS $$
-#variable_conflict use_variable
 DECLARE
+    v_tenant text := perimeter_private.check_reach(tenant_id);
     v_state perimeter_private.states;
 BEGIN
-    PERFORM perimeter_private.check_reach(tenant_id);
-    SELECT * INTO v_state FROM perimeter_private.states AS s WHERE s.tenant_id = tenant_id FOR UPDATE;
+    SELECT * INTO v_state FROM perimeter_private.states AS s WHERE s.tenant_id = v_tenant FOR UPDATE;
     IF NOT FOUND THEN
         PERFORM perimeter_private.unknown_tenant(tenant_id);
     END IF;
@@ -42,8 +41,9 @@ $$;
 
 -- The last step of every writer, usually by way of seal. Updating the row, and not only locking it,
 -- is what gives a REPEATABLE READ caller a serialization failure in place of a stale answer.
+-- Returns the chain's last seq.
 CREATE OR REPLACE FUNCTION perimeter_private.save_state(state perimeter_private.states)
-RETURNS void LANGUAGE plpgsql AS $$
+RETURNS bigint LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE perimeter_private.states AS s SET
         seq = state.seq, hash = state.hash,
@@ -53,5 +53,6 @@ BEGIN
         next_expiry = state.next_expiry, claim_turn = state.claim_turn,
         budget_scopes = state.budget_scopes, next_sweep = state.next_sweep, pruned_before = state.pruned_before
     WHERE s.tenant_id = state.tenant_id;
+    RETURN state.seq;
 END;
 $$;

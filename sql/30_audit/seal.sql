@@ -40,8 +40,7 @@ BEGIN
         );
     END LOOP;
     INSERT INTO perimeter_private.audit SELECT * FROM unnest(v_rows);
-    PERFORM perimeter_private.save_state(state);
-    RETURN state.seq;
+    RETURN perimeter_private.save_state(state);
 END;
 $$;
 

@@ -15,5 +15,5 @@ CREATE INDEX audit_by_agent ON perimeter_private.audit (
     tenant_id, (coalesce(body::json -> 'data' ->> 'agent_id', '')), seq
 ) WHERE type NOT LIKE 'run.%';
 
--- An event waiting to be sealed. A NULL on_behalf_of takes the setting perimeter.on_behalf_of.
-CREATE TYPE perimeter_private.event AS (type text, data jsonb, on_behalf_of text);
+-- An event waiting to be sealed; `data` is a JSON object. A NULL on_behalf_of takes the setting perimeter.on_behalf_of.
+CREATE TYPE perimeter_private.event AS (type text, data text, on_behalf_of text);

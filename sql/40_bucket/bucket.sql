@@ -1,38 +1,51 @@
 -- A bucket's balance at `moment`. A clock that steps back neither adds tokens nor takes any.
 CREATE OR REPLACE FUNCTION perimeter_private.refilled(
-    tokens numeric, refilled_at timestamptz, burst integer, rate numeric, moment timestamptz
+    tokens numeric, refilled_at timestamptz, burst numeric, rate numeric, moment timestamptz
 )
 RETURNS numeric LANGUAGE sql IMMUTABLE
 RETURN least(burst, tokens + greatest(perimeter_private.seconds_between(refilled_at, moment), 0) * rate);
 
--- Takes a token for each time that a user is listed, as far as its bucket goes, and returns
--- {user: tokens granted}. The balance is tested on the locked row, in the statement that spends it.
+-- Takes a token for each entry of `users` that is not NULL, in order, as far as that user's bucket goes.
+-- Returns which entries went without, or NULL if none did.
 CREATE OR REPLACE FUNCTION perimeter_private.take_tokens(
-    limits perimeter_private.tenants, users text[], moment timestamptz
+    tenant_id text, burst numeric, rate numeric, users text[], moment timestamptz
 )
-RETURNS jsonb LANGUAGE plpgsql AS $$
+RETURNS boolean[] LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
 DECLARE
-    v_burst integer := limits.burst;
-    v_rate numeric := limits.refill_per_second;
-    v_granted jsonb;
+    v_takers text[] := array_remove(users, null);
+    v_total numeric;
+    v_granted json;
 BEGIN
+    -- The balance is tested on the locked row, by the statement that refills and spends it.
     WITH taken AS (
         INSERT INTO perimeter_private.buckets AS b (tenant_id, user_id, tokens, granted, refilled_at, updated_at)
-        SELECT limits.tenant_id, u.user_id, v_burst - least(count(*), v_burst), least(count(*), v_burst), moment, moment
-        FROM unnest(users) AS u (user_id) GROUP BY u.user_id
-        ON CONFLICT (tenant_id, user_id) DO UPDATE SET
+        SELECT tenant_id, w.user_id, burst - w.tokens, w.tokens, moment, moment
+        FROM (
+            SELECT u.user_id, least(count(*), burst) AS tokens FROM unnest(v_takers) AS u (user_id) GROUP BY u.user_id
+        ) AS w
+        ON CONFLICT ON CONSTRAINT buckets_pkey DO UPDATE SET
             granted = least(
-                excluded.granted, floor(perimeter_private.refilled(b.tokens, b.refilled_at, v_burst, v_rate, moment))
+                excluded.granted, floor(perimeter_private.refilled(b.tokens, b.refilled_at, burst, rate, moment))
             ),
-            tokens = perimeter_private.refilled(b.tokens, b.refilled_at, v_burst, v_rate, moment) - least(
-                excluded.granted, floor(perimeter_private.refilled(b.tokens, b.refilled_at, v_burst, v_rate, moment))
+            tokens = perimeter_private.refilled(b.tokens, b.refilled_at, burst, rate, moment) - least(
+                excluded.granted, floor(perimeter_private.refilled(b.tokens, b.refilled_at, burst, rate, moment))
             ),
             refilled_at = greatest(b.refilled_at, moment)
-        WHERE perimeter_private.refilled(b.tokens, b.refilled_at, v_burst, v_rate, moment) >= 1
+        WHERE perimeter_private.refilled(b.tokens, b.refilled_at, burst, rate, moment) >= 1
         RETURNING b.user_id, b.granted
     )
-    SELECT jsonb_object_agg(t.user_id, t.granted) INTO v_granted FROM taken AS t;
-    RETURN v_granted;
+    SELECT sum(t.granted), json_object_agg(t.user_id, t.granted) INTO v_total, v_granted FROM taken AS t;
+
+    IF v_total = cardinality(v_takers) THEN
+        RETURN null;
+    END IF;
+    RETURN ARRAY(
+        SELECT row_number() OVER (PARTITION BY u.user_id ORDER BY u.position) > coalesce(g.value::numeric, 0)
+        FROM unnest(users) WITH ORDINALITY AS u (user_id, position)
+        LEFT JOIN json_each_text(v_granted) AS g ON u.user_id = g.key
+        ORDER BY u.position
+    );
 END;
 $$;
 

@@ -4,7 +4,7 @@ CREATE TABLE perimeter_private.buckets (
     user_id text NOT NULL,
     tokens numeric NOT NULL,
     -- How many tokens the last take got, since RETURNING cannot see the old balance.
-    granted integer NOT NULL,
+    granted numeric NOT NULL,
     refilled_at timestamptz NOT NULL,
     updated_at timestamptz NOT NULL,
     PRIMARY KEY (tenant_id, user_id)

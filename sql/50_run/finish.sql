@@ -15,7 +15,7 @@ BEGIN
     PERFORM perimeter_private.check_choice('status', status, ARRAY['succeeded', 'failed', 'cancelled', 'cost_aborted']);
     v_state := perimeter_private.lock_tenant(tenant_id);
     v_now := perimeter_private.clock();
-    PERFORM perimeter_private.after_expiry(v_state, v_now);
+    v_state := perimeter_private.after_expiry(v_state, v_now);
 
     -- A long error is cut and not refused: nothing about it may keep spend from being booked.
     UPDATE perimeter_private.runs AS r

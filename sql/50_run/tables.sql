@@ -82,3 +82,16 @@ CREATE TABLE perimeter_private.carried_spend (
     updated_at timestamptz NOT NULL,
     PRIMARY KEY (tenant_id, effective_at, user_id, agent_id)
 );
+
+-- admit's arguments, less the tenant. The fingerprint is filled in for a launch with an idempotency key.
+CREATE TYPE perimeter_private.launch AS (
+    user_id text,
+    agent_id text,
+    body_bytes bigint,
+    max_cost numeric,
+    idempotency_key text,
+    payload jsonb,
+    key_id uuid,
+    max_body_bytes bigint,
+    fingerprint bytea
+);

@@ -31,7 +31,7 @@ FROM perimeter_private.budgets AS b
 WHERE
     b.tenant_id = of_tenant AND b.scope = of_scope AND b.subject = any(ARRAY['', of_subject])
     -- A subject's own budget replaces the one for each, unless it is only a shadow.
-    AND (b.subject = of_subject OR NOT EXISTS (
+    AND (of_subject = '' OR b.subject = of_subject OR NOT EXISTS (
         SELECT 1 FROM perimeter_private.budgets AS own
         WHERE
             own.tenant_id = of_tenant AND own.scope = of_scope AND own.subject = of_subject
@@ -41,15 +41,17 @@ END;
 
 GRANT EXECUTE ON FUNCTION perimeter_private.balances TO perimeter_service, perimeter_auditor;
 
+-- Whether holds are kept by user or agent too.
+CREATE OR REPLACE FUNCTION perimeter_private.has_subjects(budget_scopes text[])
+RETURNS boolean LANGUAGE sql IMMUTABLE
+RETURN budget_scopes && '{user,agent}';
+
 -- Adds to the holds of users and agents, or with negative amounts releases them.
 CREATE OR REPLACE FUNCTION perimeter_private.add_holds(
     state perimeter_private.states, holds perimeter_private.hold[], moment timestamptz
 )
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    IF state.budget_scopes <@ '{tenant}' THEN
-        RETURN;
-    END IF;
     INSERT INTO perimeter_private.holds AS h (tenant_id, scope, subject, held, updated_at)
     SELECT state.tenant_id, s.scope, perimeter_private.subject_of(s.scope, n.user_id, n.agent_id), sum(n.amount), moment
     FROM unnest(array_remove(state.budget_scopes, 'tenant')) AS s (scope) CROSS JOIN unnest(holds) AS n

@@ -1,20 +1,24 @@
--- The least room that any budget leaves to any of these users and agents. While a batch's holds stay
--- within it, they all fit, and nothing more need be read.
+-- The least room that any budget leaves to any of these launches, or NULL if none applies. While a
+-- batch's holds stay within it, they all fit, and nothing more need be read.
 CREATE OR REPLACE FUNCTION perimeter_private.least_room(
-    state perimeter_private.states, users text[], agents text[], moment timestamptz
+    state perimeter_private.states, launches perimeter_private.launch[], moment timestamptz
 )
 RETURNS numeric LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    v_room numeric := 'Infinity';
-    v_scope text;
-    v_subjects text[];
+    v_room numeric;
 BEGIN
-    FOREACH v_scope IN ARRAY state.budget_scopes LOOP
-        v_subjects := CASE v_scope WHEN 'user' THEN users WHEN 'agent' THEN array_replace(agents, null, '') ELSE '{""}' END;
-        SELECT least(v_room, min(b.amount - b.spent - b.held)) INTO v_room
-        FROM unnest(v_subjects) AS s (subject)
-        CROSS JOIN LATERAL perimeter_private.balances(state.tenant_id, state.held, v_scope, s.subject, moment) AS b;
-    END LOOP;
+    IF perimeter_private.has_subjects(state.budget_scopes) THEN
+        SELECT min(b.amount - b.spent - b.held) INTO v_room
+        FROM (
+            SELECT DISTINCT u.scope, perimeter_private.subject_of(u.scope, l.user_id, l.agent_id) AS subject
+            FROM unnest(state.budget_scopes) AS u (scope) CROSS JOIN unnest(launches) AS l
+        ) AS s
+        CROSS JOIN LATERAL perimeter_private.balances(state.tenant_id, state.held, s.scope, s.subject, moment) AS b;
+    ELSIF state.budget_scopes <> '{}' THEN
+        -- The same for one constant subject, which lets the planner drop most of the work.
+        SELECT min(b.amount - b.spent - b.held) INTO v_room
+        FROM perimeter_private.balances(state.tenant_id, state.held, 'tenant', '', moment) AS b;
+    END IF;
     RETURN v_room;
 END;
 $$;
@@ -24,7 +28,8 @@ $$;
 -- the last to reset. A shadow is named, with `shadow` true, only if no enforced budget is short.
 CREATE OR REPLACE FUNCTION perimeter_private.budget_refusal(
     state perimeter_private.states,
-    wanted perimeter_private.hold,
+    launch perimeter_private.launch,
+    hold numeric,
     pending perimeter_private.hold[],
     moment timestamptz
 )
@@ -36,12 +41,12 @@ BEGIN
     SELECT
         b.name, b.amount, b.period, b.shadow, b.spent, b.held + p.held AS held, s.scope, s.subject,
         perimeter_private.period_end(b.period, b.time_zone, moment) AS resets_at,
-        CASE WHEN bool_and(b.period <> 'total' AND wanted.amount <= b.amount) OVER alike
+        CASE WHEN bool_and(b.period <> 'total' AND hold <= b.amount) OVER alike
             THEN max(perimeter_private.period_end(b.period, b.time_zone, moment)) OVER alike
         END AS passable_at
     INTO v_short
     FROM (
-        SELECT u.scope, perimeter_private.subject_of(u.scope, wanted.user_id, wanted.agent_id) AS subject
+        SELECT u.scope, perimeter_private.subject_of(u.scope, launch.user_id, launch.agent_id) AS subject
         FROM unnest(state.budget_scopes) AS u (scope)
     ) AS s
     CROSS JOIN LATERAL (
@@ -49,7 +54,7 @@ BEGIN
         WHERE perimeter_private.subject_of(s.scope, h.user_id, h.agent_id) = s.subject
     ) AS p
     CROSS JOIN LATERAL perimeter_private.balances(state.tenant_id, state.held, s.scope, s.subject, moment) AS b
-    WHERE b.spent + b.held + p.held + wanted.amount > b.amount
+    WHERE b.spent + b.held + p.held + hold > b.amount
     WINDOW alike AS (PARTITION BY b.shadow)
     ORDER BY b.shadow, b.amount - b.spent - b.held - p.held, b.name COLLATE "C" LIMIT 1;
     IF NOT FOUND THEN
@@ -67,11 +72,11 @@ BEGIN
             'spent', perimeter_private.money_text(v_short.spent),
             'held', perimeter_private.money_text(v_short.held),
             'remaining', v_remaining,
-            'max_cost', perimeter_private.money_text(wanted.amount),
+            'max_cost', perimeter_private.money_text(hold),
             'shadow', v_short.shadow,
             'message', format(
                 'Budget %s has %s left of %s, and this run would hold %s',
-                to_json(v_short.name), v_remaining, trim_scale(v_short.amount), trim_scale(wanted.amount)
+                to_json(v_short.name), v_remaining, trim_scale(v_short.amount), trim_scale(hold)
             )
         )
     );

@@ -38,9 +38,11 @@ BEGIN
     v_state.open_runs := v_state.open_runs - 1;
     v_state.queued_runs := v_state.queued_runs - (OLD.status = 'queued')::integer;
     v_state.held := v_state.held - OLD.held;
-    PERFORM perimeter_private.add_holds(
-        v_state, ARRAY[(OLD.user_id, OLD.agent_id, -OLD.held)::perimeter_private.hold], NEW.booked_at
-    );
+    IF perimeter_private.has_subjects(v_state.budget_scopes) THEN
+        PERFORM perimeter_private.add_holds(
+            v_state, ARRAY[(OLD.user_id, OLD.agent_id, -OLD.held)::perimeter_private.hold], NEW.booked_at
+        );
+    END IF;
     PERFORM perimeter_private.book(v_state, NEW, 'charge', NEW.cost);
     RETURN NEW;
 END;

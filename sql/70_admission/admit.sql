@@ -17,14 +17,13 @@ SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off
 AS $$
 DECLARE
     v_launch perimeter_private.launch := (
-        user_id, agent_id, body_bytes, max_cost, idempotency_key, payload, key_id, max_body_bytes
+        user_id, agent_id, body_bytes, max_cost, idempotency_key, payload, key_id, max_body_bytes, null::bytea
     );
     v_launches perimeter_private.launch[] := ARRAY[perimeter_private.checked_launch(v_launch)];
     v_state perimeter_private.states := perimeter_private.lock_tenant(tenant_id);
     v_now timestamptz := perimeter_private.clock();
 BEGIN
-    RETURN QUERY
-    SELECT * FROM perimeter_private.decide(perimeter_private.after_expiry(v_state, v_now), v_launches, v_now);
+    RETURN NEXT (perimeter_private.decide(perimeter_private.after_expiry(v_state, v_now), v_launches, v_now))[1];
 END;
 $$;
 
@@ -77,6 +76,7 @@ DECLARE
     v_first integer := 1;
     v_keys text[];
     v_key text;
+    v_decisions perimeter.decision[];
 BEGIN
     IF jsonb_typeof(requests) IS DISTINCT FROM 'array' OR jsonb_array_length(requests) > 1000 THEN
         PERFORM perimeter_private.bad_argument('requests', 'must be a JSON array of up to 1000 objects');
@@ -91,14 +91,15 @@ BEGIN
         v_key := v_launches[v_i].idempotency_key;
         CONTINUE WHEN v_key IS NULL;
         IF v_key = ANY (v_keys) THEN
-            RETURN QUERY SELECT * FROM perimeter_private.decide(v_state, v_launches[v_first:v_i - 1], v_now);
+            v_decisions := v_decisions || perimeter_private.decide(v_state, v_launches[v_first:v_i - 1], v_now);
             v_state := perimeter_private.lock_tenant(tenant_id);
             v_first := v_i;
             v_keys := '{}';
         END IF;
         v_keys := array_append(v_keys, v_key);
     END LOOP;
-    RETURN QUERY SELECT * FROM perimeter_private.decide(v_state, v_launches[v_first:], v_now);
+    v_decisions := v_decisions || perimeter_private.decide(v_state, v_launches[v_first:], v_now);
+    RETURN QUERY SELECT * FROM unnest(v_decisions);
 END;
 $$;
 

@@ -13,7 +13,8 @@ RETURN (
     perimeter_private.checked_id_or_null('idempotency_key', (launch).idempotency_key),
     (launch).payload,
     (launch).key_id,
-    perimeter_private.checked_size('max_body_bytes', (launch).max_body_bytes)
+    perimeter_private.checked_size('max_body_bytes', (launch).max_body_bytes),
+    null
 )::perimeter_private.launch;
 
 -- Read under the tenant's lock, which revoke_key takes too: a gateway's cached key can never admit.
@@ -90,68 +91,10 @@ BEGIN
     WHERE r.tenant_id = tenant_id AND r.user_id = launch.user_id AND r.idempotency_key = launch.idempotency_key;
     IF NOT FOUND THEN
         RETURN null;
-    ELSIF v_run.fingerprint <> perimeter_private.fingerprint(launch) THEN
+    ELSIF v_run.fingerprint <> launch.fingerprint THEN
         RAISE EXCEPTION 'idempotency_key % was already used with other arguments', to_json(launch.idempotency_key)
         USING ERRCODE = 'PP003';
     END IF;
     RETURN (true, v_run.run_id, null::text, null::integer, v_run.held, true, coalesce(v_run.detail, '{}'));
 END;
 $$;
-
--- The row that a launch leaves, if it is admitted.
-CREATE OR REPLACE FUNCTION perimeter_private.admitted_run(
-    limits perimeter_private.tenants,
-    launch perimeter_private.launch,
-    run_id uuid,
-    seq bigint,
-    held numeric,
-    moment timestamptz
-)
-RETURNS perimeter_private.runs LANGUAGE sql STABLE
-RETURN (
-    run_id, seq, moment, moment,
-    CASE WHEN (launch).payload IS null THEN moment END, perimeter_private.lease_end(limits, moment), null, null,
-    CASE WHEN (launch).payload IS null THEN 'running'::perimeter_private.run_status ELSE 'queued' END, true, false,
-    (launch).key_id, (limits).tenant_id, (launch).user_id, (launch).agent_id,
-    held, null, null, null, null, null, null,
-    (launch).idempotency_key,
-    CASE WHEN (launch).idempotency_key IS NOT null THEN perimeter_private.fingerprint(launch) END,
-    (launch).payload
-)::perimeter_private.runs;
-
--- The one reject path: the same row, but ended, holding nothing, and with neither payload nor idempotency key.
-CREATE OR REPLACE FUNCTION perimeter_private.refused_run(run perimeter_private.runs, refusal perimeter_private.refusal)
-RETURNS perimeter_private.runs LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    run.admitted := false;
-    run.status := CASE WHEN refusal.reason = 'circuit_open' THEN 'circuit_open'::perimeter_private.run_status ELSE 'failed' END;
-    run.reason := refusal.reason;
-    run.detail := refusal.detail;
-    run.ended_at := run.created_at;
-    run.started_at := null;
-    run.lease_until := null;
-    run.held := 0;
-    run.cost := 0;
-    run.idempotency_key := null;
-    run.fingerprint := null;
-    run.payload := null;
-    RETURN run;
-END;
-$$;
-
-CREATE OR REPLACE FUNCTION perimeter_private.decision_event(run perimeter_private.runs)
-RETURNS perimeter_private.event LANGUAGE sql STABLE
-RETURN (
-    CASE WHEN (run).admitted THEN 'run.admitted' ELSE 'run.refused' END,
-    CASE
-        WHEN (run).detail IS null THEN jsonb_build_object(
-            'run_id', (run).run_id, 'user_id', (run).user_id, 'agent_id', (run).agent_id,
-            'held', perimeter_private.money_text((run).held)
-        )
-        ELSE jsonb_build_object(
-            'run_id', (run).run_id, 'user_id', (run).user_id, 'agent_id', (run).agent_id,
-            'held', perimeter_private.money_text((run).held), 'reason', (run).reason, 'detail', (run).detail - 'message'
-        )
-    END,
-    'key:' || (run).key_id::text
-)::perimeter_private.event;

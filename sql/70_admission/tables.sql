@@ -13,15 +13,3 @@ COMMENT ON TYPE perimeter.decision IS
 no wait is known to help; `detail` names the limit, with its figures and a `message`. In shadow mode a launch is
 admitted and `detail.would_refuse` has the reason. `replayed` marks the earlier answer to an idempotency key: do
 not do the work again.';
-
--- admit's arguments, less the tenant.
-CREATE TYPE perimeter_private.launch AS (
-    user_id text,
-    agent_id text,
-    body_bytes bigint,
-    max_cost numeric,
-    idempotency_key text,
-    payload jsonb,
-    key_id uuid,
-    max_body_bytes bigint
-);

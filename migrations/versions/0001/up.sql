@@ -72,7 +72,7 @@ $$;
 
 CREATE OR REPLACE FUNCTION perimeter_private.is_id(given text)
 RETURNS boolean LANGUAGE sql IMMUTABLE
-RETURN octet_length(given) BETWEEN 1 AND 255 AND given !~ '[[:cntrl:]]';
+RETURN given <> '' AND octet_length(given) <= 255 AND given !~ '[[:cntrl:]]';
 
 CREATE OR REPLACE FUNCTION perimeter_private.bad_id(argument text, given text)
 RETURNS text LANGUAGE plpgsql AS $$
@@ -298,13 +298,14 @@ END;
 $$;
 
 CREATE OR REPLACE FUNCTION perimeter_private.check_reach(tenant_id text)
-RETURNS void LANGUAGE plpgsql AS $$
+RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
     v_reach perimeter_private.reach := perimeter_private.reach(false);
 BEGIN
     IF NOT perimeter_private.reaches(v_reach, tenant_id) THEN
         PERFORM perimeter_private.unknown_tenant(tenant_id);
     END IF;
+    RETURN tenant_id;
 END;
 $$;
 
@@ -391,12 +392,11 @@ CREATE TYPE perimeter_private.refusal AS (reason text, retry_after integer, deta
 -- The first step of every writer. Limits and the clock are read after it, never before.
 CREATE OR REPLACE FUNCTION perimeter_private.lock_tenant(tenant_id text)
 RETURNS perimeter_private.states LANGUAGE plpgsql AS $$
-#variable_conflict use_variable
 DECLARE
+    v_tenant text := perimeter_private.check_reach(tenant_id);
     v_state perimeter_private.states;
 BEGIN
-    PERFORM perimeter_private.check_reach(tenant_id);
-    SELECT * INTO v_state FROM perimeter_private.states AS s WHERE s.tenant_id = tenant_id FOR UPDATE;
+    SELECT * INTO v_state FROM perimeter_private.states AS s WHERE s.tenant_id = v_tenant FOR UPDATE;
     IF NOT FOUND THEN
         PERFORM perimeter_private.unknown_tenant(tenant_id);
     END IF;
@@ -432,8 +432,9 @@ $$;
 
 -- The last step of every writer, usually by way of seal. Updating the row, and not only locking it,
 -- is what gives a REPEATABLE READ caller a serialization failure in place of a stale answer.
+-- Returns the chain's last seq.
 CREATE OR REPLACE FUNCTION perimeter_private.save_state(state perimeter_private.states)
-RETURNS void LANGUAGE plpgsql AS $$
+RETURNS bigint LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE perimeter_private.states AS s SET
         seq = state.seq, hash = state.hash,
@@ -443,6 +444,7 @@ BEGIN
         next_expiry = state.next_expiry, claim_turn = state.claim_turn,
         budget_scopes = state.budget_scopes, next_sweep = state.next_sweep, pruned_before = state.pruned_before
     WHERE s.tenant_id = state.tenant_id;
+    RETURN state.seq;
 END;
 $$;
 
@@ -464,8 +466,8 @@ CREATE INDEX audit_by_agent ON perimeter_private.audit (
     tenant_id, (coalesce(body::json -> 'data' ->> 'agent_id', '')), seq
 ) WHERE type NOT LIKE 'run.%';
 
--- An event waiting to be sealed. A NULL on_behalf_of takes the setting perimeter.on_behalf_of.
-CREATE TYPE perimeter_private.event AS (type text, data jsonb, on_behalf_of text);
+-- An event waiting to be sealed; `data` is a JSON object. A NULL on_behalf_of takes the setting perimeter.on_behalf_of.
+CREATE TYPE perimeter_private.event AS (type text, data text, on_behalf_of text);
 
 -- >>> sql/30_audit/anchor.sql
 -- Where a chain is verified from: the event before its first. That is the genesis, until prune
@@ -501,6 +503,28 @@ FOR EACH STATEMENT EXECUTE FUNCTION perimeter_private.refuse_change('the audit c
 CREATE OR REPLACE TRIGGER refuse_delete BEFORE DELETE ON perimeter_private.audit
 FOR EACH ROW WHEN (old.seq > (perimeter_private.anchor(old.tenant_id)).seq)
 EXECUTE FUNCTION perimeter_private.refuse_change('the audit chain');
+
+-- >>> sql/30_audit/read.sql
+-- The view asks its row-level policy about every event, which takes longer than hashing it. This asks once.
+CREATE OR REPLACE FUNCTION perimeter.read_chain(tenant_id text, after_seq bigint DEFAULT null, max_events integer DEFAULT 1000)
+RETURNS TABLE (seq bigint, at text, type text, hash bytea, body text)
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_sort = off SET jit = off
+AS $$
+#variable_conflict use_variable
+BEGIN
+    PERFORM perimeter_private.check_reach(tenant_id);
+    PERFORM perimeter_private.check_range('max_events', max_events, 1, 10000);
+    RETURN QUERY
+    SELECT a.seq, perimeter_private.time_text(a.at), a.type, a.hash, a.body FROM perimeter_private.audit AS a
+    WHERE a.tenant_id = tenant_id AND a.seq > coalesce(after_seq, -9223372036854775807)
+    ORDER BY a.seq LIMIT max_events;
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.read_chain IS
+'A page of up to 10000 events of a chain, also a deleted tenant''s, in order and unchecked, for export and for
+verifiers of your own. Call again with the last `seq` as `after_seq`.';
+GRANT EXECUTE ON FUNCTION perimeter.read_chain TO perimeter_auditor;
 
 -- >>> sql/30_audit/seal.sql
 -- What the first event of a chain is hashed onto.
@@ -545,8 +569,7 @@ BEGIN
         );
     END LOOP;
     INSERT INTO perimeter_private.audit SELECT * FROM unnest(v_rows);
-    PERFORM perimeter_private.save_state(state);
-    RETURN state.seq;
+    RETURN perimeter_private.save_state(state);
 END;
 $$;
 
@@ -651,7 +674,7 @@ CREATE TABLE perimeter_private.buckets (
     user_id text NOT NULL,
     tokens numeric NOT NULL,
     -- How many tokens the last take got, since RETURNING cannot see the old balance.
-    granted integer NOT NULL,
+    granted numeric NOT NULL,
     refilled_at timestamptz NOT NULL,
     updated_at timestamptz NOT NULL,
     PRIMARY KEY (tenant_id, user_id)
@@ -660,39 +683,52 @@ CREATE TABLE perimeter_private.buckets (
 -- >>> sql/40_bucket/bucket.sql
 -- A bucket's balance at `moment`. A clock that steps back neither adds tokens nor takes any.
 CREATE OR REPLACE FUNCTION perimeter_private.refilled(
-    tokens numeric, refilled_at timestamptz, burst integer, rate numeric, moment timestamptz
+    tokens numeric, refilled_at timestamptz, burst numeric, rate numeric, moment timestamptz
 )
 RETURNS numeric LANGUAGE sql IMMUTABLE
 RETURN least(burst, tokens + greatest(perimeter_private.seconds_between(refilled_at, moment), 0) * rate);
 
--- Takes a token for each time that a user is listed, as far as its bucket goes, and returns
--- {user: tokens granted}. The balance is tested on the locked row, in the statement that spends it.
+-- Takes a token for each entry of `users` that is not NULL, in order, as far as that user's bucket goes.
+-- Returns which entries went without, or NULL if none did.
 CREATE OR REPLACE FUNCTION perimeter_private.take_tokens(
-    limits perimeter_private.tenants, users text[], moment timestamptz
+    tenant_id text, burst numeric, rate numeric, users text[], moment timestamptz
 )
-RETURNS jsonb LANGUAGE plpgsql AS $$
+RETURNS boolean[] LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
 DECLARE
-    v_burst integer := limits.burst;
-    v_rate numeric := limits.refill_per_second;
-    v_granted jsonb;
+    v_takers text[] := array_remove(users, null);
+    v_total numeric;
+    v_granted json;
 BEGIN
+    -- The balance is tested on the locked row, by the statement that refills and spends it.
     WITH taken AS (
         INSERT INTO perimeter_private.buckets AS b (tenant_id, user_id, tokens, granted, refilled_at, updated_at)
-        SELECT limits.tenant_id, u.user_id, v_burst - least(count(*), v_burst), least(count(*), v_burst), moment, moment
-        FROM unnest(users) AS u (user_id) GROUP BY u.user_id
-        ON CONFLICT (tenant_id, user_id) DO UPDATE SET
+        SELECT tenant_id, w.user_id, burst - w.tokens, w.tokens, moment, moment
+        FROM (
+            SELECT u.user_id, least(count(*), burst) AS tokens FROM unnest(v_takers) AS u (user_id) GROUP BY u.user_id
+        ) AS w
+        ON CONFLICT ON CONSTRAINT buckets_pkey DO UPDATE SET
             granted = least(
-                excluded.granted, floor(perimeter_private.refilled(b.tokens, b.refilled_at, v_burst, v_rate, moment))
+                excluded.granted, floor(perimeter_private.refilled(b.tokens, b.refilled_at, burst, rate, moment))
             ),
-            tokens = perimeter_private.refilled(b.tokens, b.refilled_at, v_burst, v_rate, moment) - least(
-                excluded.granted, floor(perimeter_private.refilled(b.tokens, b.refilled_at, v_burst, v_rate, moment))
+            tokens = perimeter_private.refilled(b.tokens, b.refilled_at, burst, rate, moment) - least(
+                excluded.granted, floor(perimeter_private.refilled(b.tokens, b.refilled_at, burst, rate, moment))
             ),
             refilled_at = greatest(b.refilled_at, moment)
-        WHERE perimeter_private.refilled(b.tokens, b.refilled_at, v_burst, v_rate, moment) >= 1
+        WHERE perimeter_private.refilled(b.tokens, b.refilled_at, burst, rate, moment) >= 1
         RETURNING b.user_id, b.granted
     )
-    SELECT jsonb_object_agg(t.user_id, t.granted) INTO v_granted FROM taken AS t;
-    RETURN v_granted;
+    SELECT sum(t.granted), json_object_agg(t.user_id, t.granted) INTO v_total, v_granted FROM taken AS t;
+
+    IF v_total = cardinality(v_takers) THEN
+        RETURN null;
+    END IF;
+    RETURN ARRAY(
+        SELECT row_number() OVER (PARTITION BY u.user_id ORDER BY u.position) > coalesce(g.value::numeric, 0)
+        FROM unnest(users) WITH ORDINALITY AS u (user_id, position)
+        LEFT JOIN json_each_text(v_granted) AS g ON u.user_id = g.key
+        ORDER BY u.position
+    );
 END;
 $$;
 
@@ -1194,6 +1230,19 @@ CREATE TABLE perimeter_private.carried_spend (
     PRIMARY KEY (tenant_id, effective_at, user_id, agent_id)
 );
 
+-- admit's arguments, less the tenant. The fingerprint is filled in for a launch with an idempotency key.
+CREATE TYPE perimeter_private.launch AS (
+    user_id text,
+    agent_id text,
+    body_bytes bigint,
+    max_cost numeric,
+    idempotency_key text,
+    payload jsonb,
+    key_id uuid,
+    max_body_bytes bigint,
+    fingerprint bytea
+);
+
 -- >>> sql/50_run/claim.sql
 -- Starts up to max_runs of one tenant's queued runs, oldest first.
 CREATE OR REPLACE FUNCTION perimeter_private.claim_from(tenant_id text, max_runs integer)
@@ -1300,7 +1349,7 @@ BEGIN
     PERFORM perimeter_private.check_choice('status', status, ARRAY['succeeded', 'failed', 'cancelled', 'cost_aborted']);
     v_state := perimeter_private.lock_tenant(tenant_id);
     v_now := perimeter_private.clock();
-    PERFORM perimeter_private.after_expiry(v_state, v_now);
+    v_state := perimeter_private.after_expiry(v_state, v_now);
 
     -- A long error is cut and not refused: nothing about it may keep spend from being booked.
     UPDATE perimeter_private.runs AS r
@@ -1692,7 +1741,7 @@ FROM perimeter_private.budgets AS b
 WHERE
     b.tenant_id = of_tenant AND b.scope = of_scope AND b.subject = any(ARRAY['', of_subject])
     -- A subject's own budget replaces the one for each, unless it is only a shadow.
-    AND (b.subject = of_subject OR NOT EXISTS (
+    AND (of_subject = '' OR b.subject = of_subject OR NOT EXISTS (
         SELECT 1 FROM perimeter_private.budgets AS own
         WHERE
             own.tenant_id = of_tenant AND own.scope = of_scope AND own.subject = of_subject
@@ -1702,15 +1751,17 @@ END;
 
 GRANT EXECUTE ON FUNCTION perimeter_private.balances TO perimeter_service, perimeter_auditor;
 
+-- Whether holds are kept by user or agent too.
+CREATE OR REPLACE FUNCTION perimeter_private.has_subjects(budget_scopes text[])
+RETURNS boolean LANGUAGE sql IMMUTABLE
+RETURN budget_scopes && '{user,agent}';
+
 -- Adds to the holds of users and agents, or with negative amounts releases them.
 CREATE OR REPLACE FUNCTION perimeter_private.add_holds(
     state perimeter_private.states, holds perimeter_private.hold[], moment timestamptz
 )
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    IF state.budget_scopes <@ '{tenant}' THEN
-        RETURN;
-    END IF;
     INSERT INTO perimeter_private.holds AS h (tenant_id, scope, subject, held, updated_at)
     SELECT state.tenant_id, s.scope, perimeter_private.subject_of(s.scope, n.user_id, n.agent_id), sum(n.amount), moment
     FROM unnest(array_remove(state.budget_scopes, 'tenant')) AS s (scope) CROSS JOIN unnest(holds) AS n
@@ -1831,23 +1882,27 @@ GROUP BY 1, 2;
 END;
 
 -- >>> sql/55_budget/gate.sql
--- The least room that any budget leaves to any of these users and agents. While a batch's holds stay
--- within it, they all fit, and nothing more need be read.
+-- The least room that any budget leaves to any of these launches, or NULL if none applies. While a
+-- batch's holds stay within it, they all fit, and nothing more need be read.
 CREATE OR REPLACE FUNCTION perimeter_private.least_room(
-    state perimeter_private.states, users text[], agents text[], moment timestamptz
+    state perimeter_private.states, launches perimeter_private.launch[], moment timestamptz
 )
 RETURNS numeric LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    v_room numeric := 'Infinity';
-    v_scope text;
-    v_subjects text[];
+    v_room numeric;
 BEGIN
-    FOREACH v_scope IN ARRAY state.budget_scopes LOOP
-        v_subjects := CASE v_scope WHEN 'user' THEN users WHEN 'agent' THEN array_replace(agents, null, '') ELSE '{""}' END;
-        SELECT least(v_room, min(b.amount - b.spent - b.held)) INTO v_room
-        FROM unnest(v_subjects) AS s (subject)
-        CROSS JOIN LATERAL perimeter_private.balances(state.tenant_id, state.held, v_scope, s.subject, moment) AS b;
-    END LOOP;
+    IF perimeter_private.has_subjects(state.budget_scopes) THEN
+        SELECT min(b.amount - b.spent - b.held) INTO v_room
+        FROM (
+            SELECT DISTINCT u.scope, perimeter_private.subject_of(u.scope, l.user_id, l.agent_id) AS subject
+            FROM unnest(state.budget_scopes) AS u (scope) CROSS JOIN unnest(launches) AS l
+        ) AS s
+        CROSS JOIN LATERAL perimeter_private.balances(state.tenant_id, state.held, s.scope, s.subject, moment) AS b;
+    ELSIF state.budget_scopes <> '{}' THEN
+        -- The same for one constant subject, which lets the planner drop most of the work.
+        SELECT min(b.amount - b.spent - b.held) INTO v_room
+        FROM perimeter_private.balances(state.tenant_id, state.held, 'tenant', '', moment) AS b;
+    END IF;
     RETURN v_room;
 END;
 $$;
@@ -1857,7 +1912,8 @@ $$;
 -- the last to reset. A shadow is named, with `shadow` true, only if no enforced budget is short.
 CREATE OR REPLACE FUNCTION perimeter_private.budget_refusal(
     state perimeter_private.states,
-    wanted perimeter_private.hold,
+    launch perimeter_private.launch,
+    hold numeric,
     pending perimeter_private.hold[],
     moment timestamptz
 )
@@ -1869,12 +1925,12 @@ BEGIN
     SELECT
         b.name, b.amount, b.period, b.shadow, b.spent, b.held + p.held AS held, s.scope, s.subject,
         perimeter_private.period_end(b.period, b.time_zone, moment) AS resets_at,
-        CASE WHEN bool_and(b.period <> 'total' AND wanted.amount <= b.amount) OVER alike
+        CASE WHEN bool_and(b.period <> 'total' AND hold <= b.amount) OVER alike
             THEN max(perimeter_private.period_end(b.period, b.time_zone, moment)) OVER alike
         END AS passable_at
     INTO v_short
     FROM (
-        SELECT u.scope, perimeter_private.subject_of(u.scope, wanted.user_id, wanted.agent_id) AS subject
+        SELECT u.scope, perimeter_private.subject_of(u.scope, launch.user_id, launch.agent_id) AS subject
         FROM unnest(state.budget_scopes) AS u (scope)
     ) AS s
     CROSS JOIN LATERAL (
@@ -1882,7 +1938,7 @@ BEGIN
         WHERE perimeter_private.subject_of(s.scope, h.user_id, h.agent_id) = s.subject
     ) AS p
     CROSS JOIN LATERAL perimeter_private.balances(state.tenant_id, state.held, s.scope, s.subject, moment) AS b
-    WHERE b.spent + b.held + p.held + wanted.amount > b.amount
+    WHERE b.spent + b.held + p.held + hold > b.amount
     WINDOW alike AS (PARTITION BY b.shadow)
     ORDER BY b.shadow, b.amount - b.spent - b.held - p.held, b.name COLLATE "C" LIMIT 1;
     IF NOT FOUND THEN
@@ -1900,11 +1956,11 @@ BEGIN
             'spent', perimeter_private.money_text(v_short.spent),
             'held', perimeter_private.money_text(v_short.held),
             'remaining', v_remaining,
-            'max_cost', perimeter_private.money_text(wanted.amount),
+            'max_cost', perimeter_private.money_text(hold),
             'shadow', v_short.shadow,
             'message', format(
                 'Budget %s has %s left of %s, and this run would hold %s',
-                to_json(v_short.name), v_remaining, trim_scale(v_short.amount), trim_scale(wanted.amount)
+                to_json(v_short.name), v_remaining, trim_scale(v_short.amount), trim_scale(hold)
             )
         )
     );
@@ -2204,9 +2260,11 @@ BEGIN
     v_state.open_runs := v_state.open_runs - 1;
     v_state.queued_runs := v_state.queued_runs - (OLD.status = 'queued')::integer;
     v_state.held := v_state.held - OLD.held;
-    PERFORM perimeter_private.add_holds(
-        v_state, ARRAY[(OLD.user_id, OLD.agent_id, -OLD.held)::perimeter_private.hold], NEW.booked_at
-    );
+    IF perimeter_private.has_subjects(v_state.budget_scopes) THEN
+        PERFORM perimeter_private.add_holds(
+            v_state, ARRAY[(OLD.user_id, OLD.agent_id, -OLD.held)::perimeter_private.hold], NEW.booked_at
+        );
+    END IF;
     PERFORM perimeter_private.book(v_state, NEW, 'charge', NEW.cost);
     RETURN NEW;
 END;
@@ -2235,18 +2293,6 @@ no wait is known to help; `detail` names the limit, with its figures and a `mess
 admitted and `detail.would_refuse` has the reason. `replayed` marks the earlier answer to an idempotency key: do
 not do the work again.';
 
--- admit's arguments, less the tenant.
-CREATE TYPE perimeter_private.launch AS (
-    user_id text,
-    agent_id text,
-    body_bytes bigint,
-    max_cost numeric,
-    idempotency_key text,
-    payload jsonb,
-    key_id uuid,
-    max_body_bytes bigint
-);
-
 -- >>> sql/70_admission/admit.sql
 -- The planner settings make each statement keep one plan that goes by index. Otherwise statements that take
 -- arrays are planned anew at every call, and a plan made while a table was empty scans it once it is large.
@@ -2267,14 +2313,13 @@ SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off
 AS $$
 DECLARE
     v_launch perimeter_private.launch := (
-        user_id, agent_id, body_bytes, max_cost, idempotency_key, payload, key_id, max_body_bytes
+        user_id, agent_id, body_bytes, max_cost, idempotency_key, payload, key_id, max_body_bytes, null::bytea
     );
     v_launches perimeter_private.launch[] := ARRAY[perimeter_private.checked_launch(v_launch)];
     v_state perimeter_private.states := perimeter_private.lock_tenant(tenant_id);
     v_now timestamptz := perimeter_private.clock();
 BEGIN
-    RETURN QUERY
-    SELECT * FROM perimeter_private.decide(perimeter_private.after_expiry(v_state, v_now), v_launches, v_now);
+    RETURN NEXT (perimeter_private.decide(perimeter_private.after_expiry(v_state, v_now), v_launches, v_now))[1];
 END;
 $$;
 
@@ -2327,6 +2372,7 @@ DECLARE
     v_first integer := 1;
     v_keys text[];
     v_key text;
+    v_decisions perimeter.decision[];
 BEGIN
     IF jsonb_typeof(requests) IS DISTINCT FROM 'array' OR jsonb_array_length(requests) > 1000 THEN
         PERFORM perimeter_private.bad_argument('requests', 'must be a JSON array of up to 1000 objects');
@@ -2341,14 +2387,15 @@ BEGIN
         v_key := v_launches[v_i].idempotency_key;
         CONTINUE WHEN v_key IS NULL;
         IF v_key = ANY (v_keys) THEN
-            RETURN QUERY SELECT * FROM perimeter_private.decide(v_state, v_launches[v_first:v_i - 1], v_now);
+            v_decisions := v_decisions || perimeter_private.decide(v_state, v_launches[v_first:v_i - 1], v_now);
             v_state := perimeter_private.lock_tenant(tenant_id);
             v_first := v_i;
             v_keys := '{}';
         END IF;
         v_keys := array_append(v_keys, v_key);
     END LOOP;
-    RETURN QUERY SELECT * FROM perimeter_private.decide(v_state, v_launches[v_first:], v_now);
+    v_decisions := v_decisions || perimeter_private.decide(v_state, v_launches[v_first:], v_now);
+    RETURN QUERY SELECT * FROM unnest(v_decisions);
 END;
 $$;
 
@@ -2357,6 +2404,82 @@ COMMENT ON FUNCTION perimeter.admit_many IS
 whose keys are the other arguments of `admit`; JSON null is the same as leaving one out. If one request is bad, the
 call raises, names it by its index from 0, and changes nothing.';
 GRANT EXECUTE ON FUNCTION perimeter.admit_many TO perimeter_service;
+
+-- >>> sql/70_admission/record.sql
+-- What a decision leaves behind. An admission and a refusal take the same path: one event and one run row.
+
+-- Turns a decision into a refusal, or in shadow mode only marks it. Shadow never waives identity, size
+-- or consent, so a launch that it lets past an earlier gate must still have consent.
+CREATE OR REPLACE FUNCTION perimeter_private.refuse(
+    decision perimeter.decision, refusal perimeter_private.refusal, limits perimeter_private.tenants, user_id text
+)
+RETURNS perimeter.decision LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF (limits.shadow OR refusal.detail @> '{"shadow": true}')
+        AND refusal.reason NOT IN ('identity_mismatch', 'input_too_large')
+    THEN
+        IF NOT perimeter_private.lacks_consent(limits, user_id) THEN
+            decision.detail := refusal.detail || jsonb_build_object('would_refuse', refusal.reason);
+            RETURN decision;
+        END IF;
+        refusal := perimeter_private.consent_refusal();
+    END IF;
+    RETURN (false, decision.run_id, refusal.reason, refusal.retry_after, 0::numeric, false, refusal.detail);
+END;
+$$;
+
+-- The JSON is put together as text, which takes a third of the work of building it as jsonb.
+CREATE OR REPLACE FUNCTION perimeter_private.decision_event(launch perimeter_private.launch, decision perimeter.decision)
+RETURNS perimeter_private.event LANGUAGE sql STABLE
+RETURN (
+    CASE WHEN (decision).admitted THEN 'run.admitted' ELSE 'run.refused' END,
+    concat(
+        '{"run_id":"', (decision).run_id, '","user_id":', to_json((launch).user_id),
+        ',"agent_id":', coalesce(to_json((launch).agent_id), 'null'), ',"held":"', trim_scale((decision).held), '"',
+        CASE WHEN (decision).detail <> '{}' THEN concat(
+            ',"reason":', coalesce(to_json((decision).reason), 'null'), ',"detail":', (decision).detail - 'message'
+        ) END,
+        '}'
+    ),
+    'key:' || (launch).key_id::text
+)::perimeter_private.event;
+
+-- A refused launch is born terminal, and keeps neither its payload nor its idempotency key.
+CREATE OR REPLACE FUNCTION perimeter_private.insert_runs(
+    tenant_id text,
+    launches perimeter_private.launch[],
+    decisions perimeter.decision[],
+    seqs bigint[],
+    lease_until timestamptz,
+    moment timestamptz
+)
+RETURNS void LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
+BEGIN
+    INSERT INTO perimeter_private.runs (
+        tenant_id, run_id, seq, user_id, agent_id, key_id, admitted, reason, held, detail, provisional,
+        created_at, updated_at, status, started_at, lease_until, ended_at, cost, idempotency_key, fingerprint, payload
+    )
+    SELECT
+        tenant_id, n.run_id, seqs[n.ordinality], n.user_id, n.agent_id, n.key_id, n.admitted, n.reason, n.held,
+        nullif(n.detail, '{}'), false, moment, moment,
+        CASE
+            WHEN n.reason = 'circuit_open' THEN 'circuit_open'::perimeter_private.run_status
+            WHEN NOT n.admitted THEN 'failed'
+            WHEN n.payload IS NULL THEN 'running'
+            ELSE 'queued'
+        END,
+        CASE WHEN n.admitted AND n.payload IS NULL THEN moment END,
+        CASE WHEN n.admitted THEN lease_until END,
+        CASE WHEN NOT n.admitted THEN moment END,
+        CASE WHEN NOT n.admitted THEN 0 END,
+        CASE WHEN n.admitted THEN n.idempotency_key END,
+        CASE WHEN n.admitted THEN n.fingerprint END,
+        CASE WHEN n.admitted THEN n.payload END
+    FROM unnest(launches, decisions) WITH ORDINALITY AS n
+    WHERE NOT n.replayed;
+END;
+$$;
 
 -- >>> sql/70_admission/steps.sql
 -- The steps of admission that have no table of their own.
@@ -2374,7 +2497,8 @@ RETURN (
     perimeter_private.checked_id_or_null('idempotency_key', (launch).idempotency_key),
     (launch).payload,
     (launch).key_id,
-    perimeter_private.checked_size('max_body_bytes', (launch).max_body_bytes)
+    perimeter_private.checked_size('max_body_bytes', (launch).max_body_bytes),
+    null
 )::perimeter_private.launch;
 
 -- Read under the tenant's lock, which revoke_key takes too: a gateway's cached key can never admit.
@@ -2451,71 +2575,13 @@ BEGIN
     WHERE r.tenant_id = tenant_id AND r.user_id = launch.user_id AND r.idempotency_key = launch.idempotency_key;
     IF NOT FOUND THEN
         RETURN null;
-    ELSIF v_run.fingerprint <> perimeter_private.fingerprint(launch) THEN
+    ELSIF v_run.fingerprint <> launch.fingerprint THEN
         RAISE EXCEPTION 'idempotency_key % was already used with other arguments', to_json(launch.idempotency_key)
         USING ERRCODE = 'PP003';
     END IF;
     RETURN (true, v_run.run_id, null::text, null::integer, v_run.held, true, coalesce(v_run.detail, '{}'));
 END;
 $$;
-
--- The row that a launch leaves, if it is admitted.
-CREATE OR REPLACE FUNCTION perimeter_private.admitted_run(
-    limits perimeter_private.tenants,
-    launch perimeter_private.launch,
-    run_id uuid,
-    seq bigint,
-    held numeric,
-    moment timestamptz
-)
-RETURNS perimeter_private.runs LANGUAGE sql STABLE
-RETURN (
-    run_id, seq, moment, moment,
-    CASE WHEN (launch).payload IS null THEN moment END, perimeter_private.lease_end(limits, moment), null, null,
-    CASE WHEN (launch).payload IS null THEN 'running'::perimeter_private.run_status ELSE 'queued' END, true, false,
-    (launch).key_id, (limits).tenant_id, (launch).user_id, (launch).agent_id,
-    held, null, null, null, null, null, null,
-    (launch).idempotency_key,
-    CASE WHEN (launch).idempotency_key IS NOT null THEN perimeter_private.fingerprint(launch) END,
-    (launch).payload
-)::perimeter_private.runs;
-
--- The one reject path: the same row, but ended, holding nothing, and with neither payload nor idempotency key.
-CREATE OR REPLACE FUNCTION perimeter_private.refused_run(run perimeter_private.runs, refusal perimeter_private.refusal)
-RETURNS perimeter_private.runs LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    run.admitted := false;
-    run.status := CASE WHEN refusal.reason = 'circuit_open' THEN 'circuit_open'::perimeter_private.run_status ELSE 'failed' END;
-    run.reason := refusal.reason;
-    run.detail := refusal.detail;
-    run.ended_at := run.created_at;
-    run.started_at := null;
-    run.lease_until := null;
-    run.held := 0;
-    run.cost := 0;
-    run.idempotency_key := null;
-    run.fingerprint := null;
-    run.payload := null;
-    RETURN run;
-END;
-$$;
-
-CREATE OR REPLACE FUNCTION perimeter_private.decision_event(run perimeter_private.runs)
-RETURNS perimeter_private.event LANGUAGE sql STABLE
-RETURN (
-    CASE WHEN (run).admitted THEN 'run.admitted' ELSE 'run.refused' END,
-    CASE
-        WHEN (run).detail IS null THEN jsonb_build_object(
-            'run_id', (run).run_id, 'user_id', (run).user_id, 'agent_id', (run).agent_id,
-            'held', perimeter_private.money_text((run).held)
-        )
-        ELSE jsonb_build_object(
-            'run_id', (run).run_id, 'user_id', (run).user_id, 'agent_id', (run).agent_id,
-            'held', perimeter_private.money_text((run).held), 'reason', (run).reason, 'detail', (run).detail - 'message'
-        )
-    END,
-    'key:' || (run).key_id::text
-)::perimeter_private.event;
 
 -- >>> sql/70_admission/walk.sql
 -- Walks launches through the gates, in order, and writes the outcome once for them all. This is the only
@@ -2524,28 +2590,27 @@ RETURN (
 CREATE OR REPLACE FUNCTION perimeter_private.decide(
     state perimeter_private.states, launches perimeter_private.launch[], moment timestamptz
 )
-RETURNS SETOF perimeter.decision LANGUAGE plpgsql AS $$
+RETURNS perimeter.decision[] LANGUAGE plpgsql AS $$
 DECLARE
     v_limits perimeter_private.tenants;
     v_prefix text := perimeter_private.run_id_prefix(moment);
+    v_lease timestamptz;
     v_launch perimeter_private.launch;
     v_key perimeter_private.keys;
     v_bytes bigint;
-    -- By position in the batch: an early refusal, an earlier decision, or which of its user's tokens it needs.
-    v_refusals perimeter_private.refusal[];
-    v_replays perimeter.decision[];
-    v_token integer[];
-    v_users text[] := '{}';
-    v_agents text[] := '{}';
-    v_granted jsonb;
+    v_hold numeric;
     v_room numeric;
-    v_hold perimeter_private.hold;
     v_refusal perimeter_private.refusal;
-    v_run perimeter_private.runs;
-    -- What is to be written.
+    v_decision perimeter.decision;
+    -- By position in the batch.
+    v_early perimeter_private.refusal[];
+    v_takers text[] := array_fill(null::text, ARRAY[cardinality(launches)]);
+    v_no_token boolean[];
+    v_decisions perimeter.decision[];
+    v_seqs bigint[];
+    -- Yet to be written.
     v_held numeric := 0;
-    v_holds perimeter_private.hold[] := '{}';
-    v_runs perimeter_private.runs[] := '{}';
+    v_holds perimeter_private.hold[];
     v_events perimeter_private.event[] := '{}';
 BEGIN
     SELECT * INTO v_limits FROM perimeter_private.tenants AS t WHERE t.tenant_id = state.tenant_id;
@@ -2562,43 +2627,42 @@ BEGIN
                 v_key := perimeter_private.agent_key(state.tenant_id, v_launch.key_id);
             END IF;
             IF v_launch.agent_id <> v_key.agent_id OR v_launch.user_id <> perimeter_private.user_of(v_key, v_launch) THEN
-                v_refusals[v_i] := perimeter_private.identity_refusal(v_launch);
+                v_early[v_i] := perimeter_private.identity_refusal(v_launch);
             END IF;
             v_launch.user_id := perimeter_private.user_of(v_key, v_launch);
             v_launch.agent_id := coalesce(v_key.agent_id, v_launch.agent_id);
             launches[v_i] := v_launch;
-            CONTINUE WHEN v_refusals[v_i].reason IS NOT NULL;
+            CONTINUE WHEN v_early[v_i].reason IS NOT NULL;
         END IF;
         -- Idempotency.
         IF v_launch.idempotency_key IS NOT NULL THEN
-            v_replays[v_i] := perimeter_private.earlier_decision(state.tenant_id, v_launch);
-            CONTINUE WHEN v_replays[v_i].replayed;
+            v_launch.fingerprint := perimeter_private.fingerprint(v_launch);
+            launches[v_i] := v_launch;
+            v_decisions[v_i] := perimeter_private.earlier_decision(state.tenant_id, v_launch);
+            CONTINUE WHEN v_decisions[v_i].replayed;
         END IF;
         -- Size.
         v_bytes := coalesce(v_launch.body_bytes, octet_length(v_launch.payload::text));
         IF v_bytes > least(v_limits.max_body_bytes, v_launch.max_body_bytes) THEN
-            v_refusals[v_i] := perimeter_private.size_refusal(v_bytes, least(v_limits.max_body_bytes, v_launch.max_body_bytes));
-            CONTINUE;
+            v_early[v_i] := perimeter_private.size_refusal(v_bytes, least(v_limits.max_body_bytes, v_launch.max_body_bytes));
+        ELSE
+            v_takers[v_i] := v_launch.user_id;
         END IF;
-        v_users := array_append(v_users, v_launch.user_id);
-        v_agents := array_append(v_agents, v_launch.agent_id);
-        v_token[v_i] := cardinality(array_positions(v_users, v_launch.user_id));
     END LOOP;
-    v_granted := perimeter_private.take_tokens(v_limits, v_users, moment);
-    v_room := perimeter_private.least_room(state, v_users, v_agents, moment);
+    v_no_token := perimeter_private.take_tokens(
+        state.tenant_id, v_limits.burst, v_limits.refill_per_second, v_takers, moment
+    );
+    v_room := perimeter_private.least_room(state, launches, moment);
 
     FOR v_i IN 1..cardinality(launches) LOOP
-        IF v_replays[v_i].replayed THEN
-            RETURN NEXT v_replays[v_i];
-            CONTINUE;
-        END IF;
+        CONTINUE WHEN v_decisions[v_i].replayed;
         v_launch := launches[v_i];
-        v_hold := (v_launch.user_id, v_launch.agent_id, coalesce(v_launch.max_cost, v_limits.max_run_cost));
+        v_hold := coalesce(v_launch.max_cost, v_limits.max_run_cost);
 
-        IF v_token[v_i] IS NULL THEN
-            v_refusal := v_refusals[v_i];
+        IF v_takers[v_i] IS NULL THEN
+            v_refusal := v_early[v_i];
         -- Rate.
-        ELSIF v_token[v_i] > coalesce((v_granted -> v_launch.user_id)::integer, 0) THEN
+        ELSIF v_no_token[v_i] THEN
             v_refusal := perimeter_private.rate_refusal(v_limits, v_launch.user_id, moment);
         -- Circuit.
         ELSIF moment < state.open_until THEN
@@ -2611,55 +2675,48 @@ BEGIN
         ELSIF perimeter_private.lacks_consent(v_limits, v_launch.user_id) THEN
             v_refusal := perimeter_private.consent_refusal();
         -- Run cap.
-        ELSIF v_hold.amount > v_limits.max_run_cost THEN
-            v_refusal := perimeter_private.run_cap_refusal(v_hold.amount, v_limits.max_run_cost);
+        ELSIF v_hold > v_limits.max_run_cost THEN
+            v_refusal := perimeter_private.run_cap_refusal(v_hold, v_limits.max_run_cost);
         -- Open runs.
         ELSIF state.open_runs >= v_limits.max_open_runs THEN
             v_refusal := perimeter_private.open_runs_refusal(state.open_runs, v_limits.max_open_runs);
         -- Budget.
-        ELSIF v_held + v_hold.amount > v_room THEN
-            v_refusal := perimeter_private.budget_refusal(state, v_hold, v_holds, moment);
+        ELSIF v_held + v_hold > v_room THEN
+            v_refusal := perimeter_private.budget_refusal(state, v_launch, v_hold, v_holds, moment);
         ELSE
             v_refusal := null;
         END IF;
 
-        v_run := perimeter_private.admitted_run(
-            v_limits, v_launch, perimeter_private.new_run_id(v_prefix), state.seq + cardinality(v_events) + 1,
-            v_hold.amount, moment
-        );
+        v_decision := (true, perimeter_private.new_run_id(v_prefix), null::text, null::integer, v_hold, false, '{}'::jsonb);
         IF v_refusal.reason IS NOT NULL THEN
-            -- Shadow mode waives a gate that the launch reached with its identity and size in order, but never consent.
-            IF v_token[v_i] IS NULL OR NOT (v_limits.shadow OR v_refusal.detail @> '{"shadow": true}') THEN
-                v_run := perimeter_private.refused_run(v_run, v_refusal);
-            ELSIF perimeter_private.lacks_consent(v_limits, v_launch.user_id) THEN
-                v_refusal := perimeter_private.consent_refusal();
-                v_run := perimeter_private.refused_run(v_run, v_refusal);
-            ELSE
-                v_run.detail := v_refusal.detail || jsonb_build_object('would_refuse', v_refusal.reason);
-                v_refusal := null;
-            END IF;
+            v_decision := perimeter_private.refuse(v_decision, v_refusal, v_limits, v_launch.user_id);
         END IF;
-
-        IF v_run.admitted THEN
+        IF v_decision.admitted THEN
             state.launches := state.launches + 1;
             state.open_runs := state.open_runs + 1;
-            state.queued_runs := state.queued_runs + (v_run.status = 'queued')::integer;
-            state.next_expiry := least(state.next_expiry, v_run.lease_until);
-            v_held := v_held + v_hold.amount;
-            v_holds := array_append(v_holds, v_hold);
+            IF v_launch.payload IS NOT NULL THEN
+                state.queued_runs := state.queued_runs + 1;
+            END IF;
+            v_held := v_held + v_hold;
+            v_holds := array_append(v_holds, (v_launch.user_id, v_launch.agent_id, v_hold)::perimeter_private.hold);
         END IF;
-        v_runs := array_append(v_runs, v_run);
-        v_events := array_append(v_events, perimeter_private.decision_event(v_run));
-        RETURN NEXT (
-            v_run.admitted, v_run.run_id, v_run.reason, v_refusal.retry_after, v_run.held, false, coalesce(v_run.detail, '{}')
-        );
+        v_decisions[v_i] := v_decision;
+        v_events := array_append(v_events, perimeter_private.decision_event(v_launch, v_decision));
+        v_seqs[v_i] := state.seq + cardinality(v_events);
     END LOOP;
 
-    INSERT INTO perimeter_private.runs SELECT * FROM unnest(v_runs);
-    PERFORM perimeter_private.add_holds(state, v_holds, moment);
+    v_lease := perimeter_private.lease_end(v_limits, moment);
+    PERFORM perimeter_private.insert_runs(state.tenant_id, launches, v_decisions, v_seqs, v_lease, moment);
+    IF perimeter_private.has_subjects(state.budget_scopes) THEN
+        PERFORM perimeter_private.add_holds(state, v_holds, moment);
+    END IF;
     state.held := state.held + v_held;
-    state.next_sweep := coalesce(state.next_sweep, perimeter_private.sweep_time(moment));
+    state.next_expiry := least(state.next_expiry, v_lease);
+    IF state.next_sweep IS NULL THEN
+        state.next_sweep := perimeter_private.sweep_time(moment);
+    END IF;
     PERFORM perimeter_private.seal_all(state, moment, v_events);
+    RETURN v_decisions;
 END;
 $$;
 
@@ -3371,6 +3428,257 @@ COMMENT ON FUNCTION perimeter.abuse_queue IS
 counts the Redis gate''s refusals, `mismatches` those of identity, and `refused` those of the SQL gates.';
 GRANT EXECUTE ON FUNCTION perimeter.abuse_queue TO perimeter_operator;
 
+-- >>> sql/86_alerts/tables.sql
+-- A webhook is a cursor on its tenant's chain, so sealing an event queues nothing and costs no more.
+CREATE TABLE perimeter_private.webhooks (
+    tenant_id text NOT NULL REFERENCES perimeter_private.states ON DELETE CASCADE,
+    name text NOT NULL,
+    -- Services put tokens in a URL's user, path and query alike, so only its origin is shown or sealed.
+    url text NOT NULL,
+    origin text NOT NULL,
+    secret bytea NOT NULL,
+    events text[] NOT NULL,
+    -- Every event up to here was delivered, or is not wanted.
+    delivered_seq bigint NOT NULL,
+    -- Set while a deliverer is sending event delivered_seq + 1.
+    lease uuid,
+    -- The end of that lease, or of the wait after a failure.
+    next_attempt_at timestamptz,
+    failures integer NOT NULL DEFAULT 0,
+    last_error text,
+    last_delivered_at timestamptz,
+    created_at timestamptz NOT NULL,
+    updated_at timestamptz NOT NULL,
+    PRIMARY KEY (tenant_id, name)
+);
+
+-- >>> sql/86_alerts/delivery.sql
+-- Delivery writes one webhook's row and nothing else, so it does without the tenant's lock: it never waits
+-- for admission or delays it. A lease, and not a transaction, covers the time of the HTTP request.
+
+-- The first event past a webhook's cursor that it wants, up to `last_seq`. NULL if there is none.
+CREATE OR REPLACE FUNCTION perimeter_private.next_alert(webhook perimeter_private.webhooks, last_seq bigint)
+RETURNS bigint LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (
+        SELECT a.seq FROM perimeter_private.audit AS a
+        WHERE a.tenant_id = webhook.tenant_id AND a.seq > webhook.delivered_seq AND a.seq <= last_seq AND CASE
+            WHEN a.type = ANY (webhook.events) THEN true
+            WHEN 'quarantine' <> ALL (webhook.events) THEN false
+            WHEN a.type = 'dispatch.blocked_by_threat' THEN a.body::json -> 'data' ->> 'began' = 'true'
+            ELSE a.type = 'abuse.throttled'
+        END
+        ORDER BY a.seq LIMIT 1
+    );
+END;
+$$;
+
+-- How far, up to `last_seq`, a chain is free of events that a webhook has yet to get.
+CREATE OR REPLACE FUNCTION perimeter_private.delivered_through(tenant text, last_seq bigint)
+RETURNS bigint LANGUAGE sql STABLE AS $$
+    SELECT least(last_seq, min(perimeter_private.next_alert(w, last_seq)) - 1)
+    FROM perimeter_private.webhooks AS w WHERE w.tenant_id = tenant
+$$;
+
+CREATE OR REPLACE FUNCTION perimeter.claim_alert(tenant_id text, name text)
+RETURNS TABLE (seq bigint, lease uuid, url text, secret bytea, message_id text, body text)
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_sort = off SET jit = off
+AS $$
+#variable_conflict use_variable
+DECLARE
+    v_step CONSTANT integer := 20000;
+    v_now timestamptz := perimeter_private.clock();
+    v_webhook perimeter_private.webhooks;
+    v_last bigint;
+BEGIN
+    PERFORM perimeter_private.check_reach(tenant_id);
+    SELECT * INTO v_webhook FROM perimeter_private.webhooks AS w
+    WHERE w.tenant_id = tenant_id AND w.name = name AND (w.next_attempt_at > v_now) IS NOT TRUE
+    FOR UPDATE SKIP LOCKED;
+    SELECT least(s.seq, v_webhook.delivered_seq + v_step) INTO v_last
+    FROM perimeter_private.states AS s WHERE s.tenant_id = tenant_id AND s.seq > v_webhook.delivered_seq;
+    IF NOT FOUND THEN
+        RETURN;
+    END IF;
+
+    seq := perimeter_private.next_alert(v_webhook, v_last);
+    IF seq IS NULL THEN
+        seq := v_last;
+        UPDATE perimeter_private.webhooks AS w SET delivered_seq = v_last WHERE w.tenant_id = tenant_id AND w.name = name;
+    ELSE
+        UPDATE perimeter_private.webhooks AS w
+        SET delivered_seq = seq - 1, lease = gen_random_uuid(), next_attempt_at = v_now + interval '60 s'
+        WHERE w.tenant_id = tenant_id AND w.name = name
+        RETURNING w.lease, w.url, w.secret INTO lease, url, secret;
+        SELECT 'msg_' || left(encode(perimeter_private.link(a.hash, name), 'hex'), 32), json_build_object(
+            'type', a.type, 'timestamp', perimeter_private.time_text(a.at), 'tenant_id', a.tenant_id, 'seq', a.seq,
+            'hash', encode(a.hash, 'hex'), 'actor', a.body::json -> 'actor', 'data', a.body::json -> 'data'
+        )::text
+        INTO message_id, body
+        FROM perimeter_private.audit AS a WHERE a.tenant_id = tenant_id AND a.seq = seq;
+    END IF;
+    RETURN NEXT;
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.claim_alert IS
+'Leases a webhook''s next alert for 60 seconds. Commit, send `body` to `url`, then call `finish_alert`. There is no
+row unless the webhook is due. A row with no `lease` means that the cursor has moved to `seq` over events that are
+not wanted, up to 20000 a call.';
+GRANT EXECUTE ON FUNCTION perimeter.claim_alert TO perimeter_operator;
+
+-- 5 seconds, doubling up to 10 minutes.
+CREATE OR REPLACE FUNCTION perimeter_private.alert_backoff(earlier_failures integer)
+RETURNS interval LANGUAGE sql IMMUTABLE
+RETURN least(5 << least(earlier_failures, 7), 600) * interval '1 s';
+
+CREATE OR REPLACE FUNCTION perimeter.finish_alert(tenant_id text, name text, lease uuid, error text DEFAULT null)
+RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+    v_now timestamptz := perimeter_private.clock();
+BEGIN
+    PERFORM perimeter_private.check_reach(tenant_id);
+    IF error IS NULL THEN
+        UPDATE perimeter_private.webhooks AS w SET
+            lease = null, delivered_seq = w.delivered_seq + 1, last_delivered_at = v_now,
+            failures = 0, last_error = null, next_attempt_at = null
+        WHERE w.tenant_id = tenant_id AND w.name = name AND w.lease = lease;
+    ELSE
+        UPDATE perimeter_private.webhooks AS w SET
+            lease = null, failures = w.failures + 1, last_error = left(error, 200),
+            next_attempt_at = v_now + perimeter_private.alert_backoff(w.failures)
+        WHERE w.tenant_id = tenant_id AND w.name = name AND w.lease = lease;
+    END IF;
+    RETURN FOUND;
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.finish_alert IS
+'Moves the cursor past a leased alert or, given an `error`, has it tried again after 5 seconds, doubling up to 10
+minutes. False if the lease has passed to another deliverer, or the webhook is gone.';
+GRANT EXECUTE ON FUNCTION perimeter.finish_alert TO perimeter_operator;
+
+-- >>> sql/86_alerts/webhooks.sql
+-- Every type of event but tenant.deleted, which no webhook outlives, and the shorthand `quarantine`.
+CREATE OR REPLACE FUNCTION perimeter_private.alert_types()
+RETURNS text[] LANGUAGE sql IMMUTABLE
+RETURN ARRAY[
+    'quarantine', 'abuse.throttled', 'audit.pruned', 'budget.dropped', 'budget.set', 'budget.threshold',
+    'circuit.opened', 'circuit.reset', 'consent.set', 'dispatch.blocked_by_threat', 'dispatch.identity_mismatch',
+    'key.created', 'key.revoked', 'limits.set', 'role.bound', 'role.unbound', 'run.admitted', 'run.corrected',
+    'run.finished', 'run.refused', 'spend.adjusted', 'threat.released', 'threat.write_failed', 'webhook.added',
+    'webhook.removed'
+];
+
+-- A URL's scheme, host and port. The error does not repeat the URL, which may hold a password.
+CREATE OR REPLACE FUNCTION perimeter_private.checked_origin(url text)
+RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    v_parts text[] := regexp_match(
+        url, '^(https?://)(?:[^/?#]*@)?([a-z0-9_.-]+|\[[0-9a-f:.]+\])(?::([0-9]{1,5}))?(?:[/?#].*)?$', 'i'
+    );
+BEGIN
+    IF v_parts IS NULL OR v_parts[3]::integer NOT BETWEEN 1 AND 65535 OR url !~ '^[!-~]+$' OR length(url) > 2048 THEN
+        PERFORM perimeter_private.bad_argument(
+            'url', 'must be an http or https URL with a host, in up to 2048 ASCII characters and no spaces'
+        );
+    END IF;
+    RETURN lower(concat(v_parts[1], v_parts[2], ':' || v_parts[3]));
+END;
+$$;
+
+CREATE OR REPLACE FUNCTION perimeter.add_webhook(tenant_id text, name text, url text, events text[] DEFAULT null)
+RETURNS text LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+    v_state perimeter_private.states := perimeter_private.lock_tenant(tenant_id);
+    v_now timestamptz := perimeter_private.clock();
+    v_origin text := perimeter_private.checked_origin(url);
+    v_events text[] := ARRAY(
+        SELECT DISTINCT e.type FROM unnest(coalesce(events, '{budget.threshold,circuit.opened,quarantine}')) AS e (type)
+        ORDER BY 1
+    );
+    -- Two random UUIDs hold 244 bits from the server's strong source.
+    v_secret bytea := sha256(uuid_send(gen_random_uuid()) || uuid_send(gen_random_uuid()));
+BEGIN
+    IF v_events = '{}' OR NOT v_events <@ perimeter_private.alert_types() THEN
+        PERFORM perimeter_private.bad_argument(
+            'events', 'must be one or more of ' || array_to_string(perimeter_private.alert_types(), ', ')
+        );
+    END IF;
+    INSERT INTO perimeter_private.webhooks
+        (tenant_id, name, url, origin, secret, events, delivered_seq, created_at, updated_at)
+    VALUES (tenant_id, perimeter_private.checked_id('name', name), url, v_origin, v_secret, v_events, v_state.seq, v_now, v_now)
+    ON CONFLICT DO NOTHING;
+    IF NOT FOUND THEN
+        RAISE EXCEPTION 'webhook % already exists', to_json(name) USING ERRCODE = 'PP004';
+    END IF;
+    PERFORM perimeter_private.seal(
+        v_state, v_now, 'webhook.added', jsonb_build_object('webhook', name, 'origin', v_origin, 'events', v_events)
+    );
+    RETURN 'whsec_' || encode(v_secret, 'base64');
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.add_webhook IS
+'Sends the tenant''s events of the chosen types, from now on, to a URL, and returns the signing secret, once. The
+default `events` are `circuit.opened`, `budget.threshold` and `quarantine`, which stands for a throttle and for the
+refusal that begins a quarantine. Only the URL''s origin is sealed.';
+GRANT EXECUTE ON FUNCTION perimeter.add_webhook TO perimeter_operator;
+
+CREATE OR REPLACE FUNCTION perimeter.remove_webhook(tenant_id text, name text)
+RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+    v_state perimeter_private.states := perimeter_private.lock_tenant(tenant_id);
+    v_name text := perimeter_private.checked_id('name', name);
+    v_origin text;
+BEGIN
+    DELETE FROM perimeter_private.webhooks AS w WHERE w.tenant_id = tenant_id AND w.name = v_name
+    RETURNING w.origin INTO v_origin;
+    IF NOT FOUND THEN
+        RAISE EXCEPTION 'webhook % is unknown', to_json(v_name) USING ERRCODE = 'PP005';
+    END IF;
+    PERFORM perimeter_private.seal(
+        v_state, perimeter_private.clock(), 'webhook.removed', jsonb_build_object('webhook', v_name, 'origin', v_origin)
+    );
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.remove_webhook IS 'Removes a webhook. What it has yet to get is never sent.';
+GRANT EXECUTE ON FUNCTION perimeter.remove_webhook TO perimeter_operator;
+
+CREATE OR REPLACE VIEW perimeter.webhooks WITH (security_invoker = true) AS
+SELECT
+    w.tenant_id,
+    w.name,
+    w.origin,
+    w.events,
+    w.delivered_seq,
+    head.seq AS head_seq,
+    w.failures,
+    w.last_error,
+    w.next_attempt_at,
+    w.last_delivered_at,
+    w.created_at,
+    w.updated_at,
+    w.delivered_seq < head.seq AND (w.next_attempt_at > perimeter_private.clock()) IS NOT true AS due
+FROM perimeter_private.webhooks AS w
+CROSS JOIN LATERAL (
+    SELECT max(a.seq) AS seq FROM perimeter_private.audit AS a
+    WHERE a.tenant_id = w.tenant_id
+) AS head;
+
+COMMENT ON VIEW perimeter.webhooks IS
+'Webhooks, without their secrets and with only the origin of their URLs. One is `due` when the chain has grown past
+its cursor, `delivered_seq`, and it is neither being sent to nor waiting after a failure.';
+GRANT SELECT ON perimeter.webhooks TO perimeter_auditor;
+GRANT SELECT (
+    tenant_id, name, origin, events, delivered_seq, failures, last_error, next_attempt_at, last_delivered_at,
+    created_at, updated_at
+) ON perimeter_private.webhooks TO perimeter_auditor;
+
 -- >>> sql/90_upkeep/tables.sql
 CREATE TYPE perimeter.disagreement AS (kind text, subject text, expected text, actual text);
 
@@ -3443,13 +3751,13 @@ BEGIN
 END;
 $$;
 
--- How many events at the start of a chain may go: up to `step`, all older than `cutoff`.
+-- How many events at the start of a chain may go: up to `step`, all older than `cutoff`, none owed to a webhook.
 CREATE OR REPLACE FUNCTION perimeter_private.prunable_events(tenant_id text, cutoff timestamptz, step integer)
 RETURNS integer LANGUAGE plpgsql STABLE AS $$
 #variable_conflict use_variable
 DECLARE
     v_anchor bigint := (perimeter_private.anchor(tenant_id)).seq;
-    v_last bigint := v_anchor + step;
+    v_last bigint := perimeter_private.delivered_through(tenant_id, v_anchor + step);
 BEGIN
     SELECT coalesce(min(a.seq) FILTER (WHERE a.at >= cutoff) - 1, max(a.seq)) INTO v_last
     FROM perimeter_private.audit AS a WHERE a.tenant_id = tenant_id AND a.seq > v_anchor AND a.seq <= v_last;
