@@ -33,12 +33,8 @@ class LimitsCache:
                 raise
             return limits
         except PerimeterError:
-            self.forget(tenant)
+            self._known.pop(tenant, None)
             raise
-
-    def forget(self, tenant: str) -> None:
-        """Fetch the tenant's limits anew at the next check."""
-        self._known.pop(tenant, None)
 
     def _fetch(self, tenant: str) -> Plan[Limits]:
         (row,) = yield Lookup(Query("SELECT perimeter.get_limits(%s) AS limits", [tenant]))
