@@ -135,5 +135,5 @@ class AsyncPerimeter:
     async def _check(self, tenant: str, request: Request) -> Decision | None:
         if self._threats is None or "agent_id" not in request:
             return None
-        agent, user, key_id = request["agent_id"], request["user_id"], request.get("key_id")
+        agent, user, key_id = request["agent_id"], request.get("user_id"), request.get("key_id")
         return gating.refusal(await self._threats.check(tenant, agent, user=user, key_id=key_id))

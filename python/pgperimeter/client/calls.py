@@ -24,11 +24,15 @@ _ADMIT_MANY = f"""{_DECISION} FROM perimeter.admit_many(%s, (
     THEN jsonb_set(request, '{{payload}}', (request ->> 'payload')::jsonb) ELSE request END ORDER BY n), '[]')
   FROM jsonb_array_elements(%s) WITH ORDINALITY AS requests (request, n)))"""
 
-_ANY_SIZE = {"body_bytes": "::bigint", "max_body_bytes": "::bigint"}
+# Every argument is given, in order: PostgreSQL is slower to plan a call that needs names or defaults.
+_ADMIT = f"{_DECISION} FROM perimeter.admit(%s, %s, %s, %s::bigint, %s, %s, %s, %s, %s::bigint)"
+_ADMIT_ARGUMENTS = (
+    "user_id", "agent_id", "body_bytes", "max_cost", "idempotency_key", "payload", "key_id", "max_body_bytes",
+)  # fmt: skip
 
 
 def _decision(row: dict[str, Any]) -> Decision:
-    row["detail"] = json.loads(row["detail"] or "{}")
+    row["detail"] = json.loads(row["detail"]) if row["detail"] not in (None, "{}") else {}
     return Decision(**row)
 
 
@@ -38,9 +42,7 @@ def _for_tenant(sql: str, tenant: str, *params: object, connection: AnyConnectio
 
 def admit(tenant: str, request: Request, connection: AnyConnection | None = None) -> Plan[Decision]:
     """Decide one launch."""
-    arguments = "".join([f", {name} => %s{_ANY_SIZE.get(name, '')}" for name in request])
-    sql = f"{_DECISION} FROM perimeter.admit(%s{arguments})"
-    [row] = yield _for_tenant(sql, tenant, *request.values(), connection=connection)
+    [row] = yield _for_tenant(_ADMIT, tenant, *map(request.get, _ADMIT_ARGUMENTS), connection=connection)
     return _decision(row)
 
 

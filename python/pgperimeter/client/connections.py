@@ -1,9 +1,11 @@
 """The pool's connections: they check the schema, say why they failed, and never wait for ever."""
 
+import logging
 import select
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from time import monotonic
 from typing import Any, Self
 
@@ -15,6 +17,9 @@ from pgperimeter.errors import PerimeterError, SchemaMismatch, translate
 
 SCHEMA_VERSION = 1
 VERSION_QUERY = "SELECT perimeter.schema_version() AS version"
+
+# Callers are told why connecting failed, so a program with no logging set up need not see it on stderr too.
+logging.getLogger("psycopg.pool").addHandler(logging.NullHandler())
 
 
 def check_version(row: dict[str, Any] | None) -> None:
@@ -72,6 +77,11 @@ class PooledConnection(psycopg.Connection[dict[str, Any]]):
                 raise
             return connection
 
+    @cached_property
+    def kept_cursor(self) -> psycopg.ClientCursor[dict[str, Any]]:
+        """A cursor keeps its adapters from one execution of a query to the next."""
+        return psycopg.ClientCursor(self)
+
     def wait(self, gen: PQGen[T], interval: float = 0.1, timeout: float | None = None) -> T:
         return super().wait(gen, interval, self.link.patience if timeout is None else timeout)
 
@@ -93,6 +103,11 @@ class AsyncPooledConnection(psycopg.AsyncConnection[dict[str, Any]]):
                 await connection.close()
                 raise
             return connection
+
+    @cached_property
+    def kept_cursor(self) -> psycopg.AsyncClientCursor[dict[str, Any]]:
+        """See `PooledConnection.kept_cursor`."""
+        return psycopg.AsyncClientCursor(self)
 
     async def wait(self, gen: PQGen[T], interval: float = 0.1, timeout: float | None = None) -> T:
         return await super().wait(gen, interval, self.link.patience if timeout is None else timeout)

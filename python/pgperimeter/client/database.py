@@ -9,6 +9,7 @@ import copy
 import math
 import threading
 import time
+from functools import lru_cache
 from typing import Any, Generic, NoReturn, TypeVar
 from weakref import WeakValueDictionary
 
@@ -36,6 +37,12 @@ from pgperimeter.quarantine import plans
 _RECONNECT_SECONDS = 0.25
 
 _Share = TypeVar("_Share", threading.Semaphore, asyncio.Semaphore)
+
+
+@lru_cache(maxsize=256)
+def _joined(begin: str, sql: str) -> str:
+    """The same object each time, which is how psycopg knows a query again."""
+    return begin + sql
 
 
 def _scoped(sql: str, params: Params | None, tenant: str | None, on_behalf_of: str | None) -> Statement:
@@ -96,7 +103,7 @@ class _Database(Generic[_Share]):
 
     def _message(self, statement: Statement, connection: AnyConnection) -> str:
         if not statement.settings:
-            return self._begin + statement.sql
+            return _joined(self._begin, statement.sql)
         settings = "".join(
             f"SET LOCAL perimeter.{name} = {Literal(values.text(name, setting)).as_string(connection)};"
             for name, setting in statement.settings.items()
@@ -170,7 +177,7 @@ class Database(_Database[threading.Semaphore]):
         try:
             connection = self._connection(began)
             try:
-                cursor = psycopg.ClientCursor(connection)
+                cursor = connection.kept_cursor
                 cursor.execute(self._message(statement, connection), statement.params).set_result(-1)
                 return cursor.fetchall() if cursor.rownumber is not None else []
             finally:
@@ -245,7 +252,7 @@ class AsyncDatabase(_Database[asyncio.Semaphore]):
         try:
             connection = await self._connection(began)
             try:
-                cursor = psycopg.AsyncClientCursor(connection)
+                cursor = connection.kept_cursor
                 await cursor.execute(self._message(statement, connection), statement.params)
                 await cursor.set_result(-1)
                 return await cursor.fetchall() if cursor.rownumber is not None else []

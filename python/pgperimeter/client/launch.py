@@ -51,7 +51,7 @@ _ARGUMENTS: dict[str, tuple[str, Callable[[str, Any], object]]] = {
 
 def to_request(launch: Mapping[str, Any]) -> Request:
     """Turn a launch into the arguments of `perimeter.admit`, other than the tenant."""
-    request: Request = {"user_id": None}
+    request: Request = {}
     for name, given in launch.items():
         if name not in _ARGUMENTS:
             raise BadArgument(f"unknown argument {name!r}: a launch takes {', '.join(_ARGUMENTS)}")

@@ -42,7 +42,9 @@ def persist(attempt: Callable[[], Plan[T]], seconds: float) -> Plan[T]:
 def claim_of(tenant: str, request: Request, decision: Decision) -> Claim:
     """The run that a decision gives its caller. Raises `Refused` or `Replayed` if it gives none."""
     run_id = decision.require()
-    return Claim(tenant, run_id, request["user_id"], request.get("agent_id"), decision.held or Decimal(0))
+    return Claim(
+        tenant, run_id, request.get("user_id", ""), request.get("agent_id"), decision.held or Decimal(0)
+    )
 
 
 class _Run(Generic[_Db]):

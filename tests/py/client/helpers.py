@@ -4,13 +4,13 @@ import asyncio
 import inspect
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import psycopg
 from psycopg.rows import namedtuple_row
 from psycopg.types.json import Jsonb
 
-from pgperimeter import AsyncPerimeter
+from pgperimeter import AsyncPerimeter, Unavailable
 
 PATIENCE = 60
 
@@ -25,6 +25,17 @@ def wait_for(condition):
 
 async def until(condition):
     return await asyncio.to_thread(wait_for, condition)
+
+
+def connected(p):
+    """A client with a connection open, however short its timeout and however busy the machine."""
+
+    def answers():
+        with suppress(Unavailable):
+            return p.maintain()
+
+    wait_for(answers)
+    return p
 
 
 class Books:

@@ -1,4 +1,5 @@
 import asyncio
+import random
 from decimal import Decimal
 
 import pytest
@@ -92,3 +93,21 @@ async def test_cancelling_during_the_finish_does_not_stop_it(ap, books):
         await cancel(task)
     await ap.close()
     assert books.endings() == [("succeeded", Decimal("0.01"))]
+
+
+async def test_cancelling_at_any_moment_ends_every_run_once(ap, books):
+    books.limit(burst=1000)
+    moments = random.Random(1)
+
+    async def impatient():
+        for _ in range(15):
+            task = asyncio.create_task(guarded(ap))
+            await asyncio.wait([task], timeout=moments.expovariate(30))
+            task.cancel()
+            await asyncio.gather(task, return_exceptions=True)
+
+    await guarded(ap)
+    await asyncio.gather(*(impatient() for _ in range(8)))
+    await ap.close()
+    assert {status for status, _ in books.endings()} <= {"succeeded", "cancelled"}
+    assert len(books.events("run.finished")) == len(books.runs())

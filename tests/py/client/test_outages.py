@@ -8,7 +8,7 @@ from pgperimeter import BadArgument, PerimeterError, SchemaMismatch, Unavailable
 from pgperimeter.local import LocalPostgres
 from pgperimeter.schema import migrate
 
-from .helpers import wait_for
+from .helpers import connected, wait_for
 
 
 def test_it_fails_closed_and_recovers_with_the_server(postgres_version, connect):
@@ -30,19 +30,18 @@ def test_it_fails_closed_and_recovers_with_the_server(postgres_version, connect)
 
 
 def test_a_frozen_server_is_given_up_on(proxy, connect):
-    p = connect(proxy.url, timeout=2)
-    p.admit("acme", "u1")
+    p = connected(connect(proxy.url, timeout=2))
     proxy.frozen = True
     for _ in ("on an open connection", "while connecting"):
         with pytest.raises(Unavailable):
             p.admit("acme", "u1")
     proxy.frozen = False
-    assert p.admit("acme", "u1").admitted
+    assert connected(p).admit("acme", "u1").admitted
 
 
 def test_a_wait_for_the_lock_is_bounded_and_admits_nothing(service_url, connect, books):
-    p = connect(service_url, timeout=2)
-    with books.locked(), pytest.raises(Unavailable):
+    p = connected(connect(service_url, timeout=2))
+    with books.locked(), pytest.raises(Unavailable, match="statement timeout"):
         p.admit("acme", "u1")
     assert p.admit("acme", "u2").admitted
     assert [run.user_id for run in books.runs()] == ["u2"]
@@ -77,7 +76,8 @@ def test_a_finish_waits_out_a_short_outage(proxy, connect, books):
 
 @pytest.mark.parametrize("error", [None, KeyError("mine")])
 def test_a_finish_that_fails_is_reported_but_hides_no_exception(proxy, connect, caplog, error):
-    with pytest.raises(KeyError if error else Unavailable), connect(proxy.url, timeout=1).run("acme", "u1"):
+    p = connected(connect(proxy.url, timeout=1))
+    with pytest.raises(KeyError if error else Unavailable), p.run("acme", "u1"):
         proxy.down = True
         if error:
             raise error

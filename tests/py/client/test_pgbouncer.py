@@ -1,4 +1,5 @@
 import os
+import socket
 import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -10,9 +11,9 @@ import pytest
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from pgperimeter import BadArgument, Perimeter, Unavailable
-from pgperimeter.local._host import free_port, port_is_free
+from pgperimeter.local._host import free_port
 
-from .helpers import wait_for
+from .helpers import connected, wait_for
 
 CONFIG = """
 [databases]
@@ -28,6 +29,11 @@ default_pool_size = 1
 """
 
 
+def listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 @pytest.fixture
 def bounced_url(service_url, require_program):
     """PgBouncer in transaction mode, where every client shares one server connection."""
@@ -40,7 +46,7 @@ def bounced_url(service_url, require_program):
         command = [require_program("pgbouncer"), config]
         with subprocess.Popen(command, user="nobody" if os.geteuid() == 0 else None) as bouncer:
             try:
-                wait_for(lambda: not port_is_free(port))
+                wait_for(lambda: listening(port))
                 yield make_conninfo(service_url, port=port)
             finally:
                 bouncer.kill()
@@ -62,8 +68,9 @@ def test_concurrent_runs_work_through_it(bounced_url, connect, books):
 
 
 def test_the_lock_wait_is_bounded_through_it(bounced_url, connect, books):
-    with books.locked(), pytest.raises(Unavailable):
-        connect(bounced_url, timeout=1).admit("acme", "u1")
+    p = connected(connect(bounced_url, timeout=2))
+    with books.locked(), pytest.raises(Unavailable, match="statement timeout"):
+        p.admit("acme", "u1")
 
 
 def test_nothing_stays_on_the_server_connection(bounced_url, db):
