@@ -17,7 +17,7 @@ BEGIN
         ORDER BY r.seq LIMIT max_runs
     );
     IF cardinality(v_ids) = 0 THEN
-        RETURN '{}';
+        RETURN '{}'::perimeter.claimed_run[];
     END IF;
 
     WITH started AS (
@@ -40,7 +40,7 @@ CREATE OR REPLACE FUNCTION perimeter_private.claim_fairly(max_runs integer)
 RETURNS perimeter.claimed_run[] LANGUAGE plpgsql AS $$
 DECLARE
     v_reach perimeter_private.reach := perimeter_private.reach(false);
-    v_claimed perimeter.claimed_run[] := '{}';
+    v_claimed perimeter.claimed_run[] := '{}'::perimeter.claimed_run[];
     v_before integer := -1;
     v_tenants text[];
 BEGIN

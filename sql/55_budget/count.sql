@@ -4,7 +4,7 @@ CREATE OR REPLACE FUNCTION perimeter_private.count_in_budgets(
 )
 RETURNS perimeter_private.event[] LANGUAGE plpgsql AS $$
 DECLARE
-    v_events perimeter_private.event[] := '{}';
+    v_events perimeter_private.event[] := '{}'::perimeter_private.event[];
     v_scope text;
     v_subject text;
     v_budget perimeter_private.budgets;
@@ -50,7 +50,7 @@ BEGIN
     PERFORM FROM perimeter_private.balances(budget.tenant_id, 0, budget.scope, spend.subject, moment) AS b
     WHERE b.name = budget.name;
     IF NOT FOUND THEN
-        RETURN '{}';
+        RETURN '{}'::perimeter_private.event[];
     END IF;
 
     UPDATE perimeter_private.budget_spend AS s SET alerted = s.alerted || fraction
@@ -74,13 +74,15 @@ WITH entries AS (
         l.effective_at,
         l.amount,
         perimeter_private.subject_of((budget).scope, l.user_id, l.agent_id) AS subject
-    FROM perimeter_private.ledger AS l WHERE l.tenant_id = (budget).tenant_id
+    FROM perimeter_private.ledger AS l
+    WHERE l.tenant_id = (budget).tenant_id
     UNION ALL
     SELECT
         c.effective_at,
         c.amount,
         perimeter_private.subject_of((budget).scope, c.user_id, c.agent_id) AS subject
-    FROM perimeter_private.carried_spend AS c WHERE c.tenant_id = (budget).tenant_id
+    FROM perimeter_private.carried_spend AS c
+    WHERE c.tenant_id = (budget).tenant_id
 )
 
 SELECT

@@ -24,7 +24,8 @@ LEFT JOIN LATERAL (
         balance.spent,
         balance.held
     FROM (
-        SELECT b.subject WHERE b.scope = 'tenant' OR b.subject <> ''
+        SELECT b.subject
+        WHERE b.scope = 'tenant' OR b.subject <> ''
         UNION
         SELECT s.subject FROM perimeter_private.budget_spend AS s
         WHERE

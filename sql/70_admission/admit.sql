@@ -40,8 +40,10 @@ GRANT EXECUTE ON FUNCTION perimeter.admit TO perimeter_service;
 CREATE OR REPLACE FUNCTION perimeter_private.launches_from(requests jsonb)
 RETURNS perimeter_private.launch[] LANGUAGE plpgsql AS $$
 DECLARE
-    v_keys CONSTANT text[] := '{user_id,agent_id,body_bytes,max_cost,idempotency_key,payload,key_id,max_body_bytes}';
-    v_launches perimeter_private.launch[] := '{}';
+    v_keys CONSTANT text[] := ARRAY[
+        'user_id', 'agent_id', 'body_bytes', 'max_cost', 'idempotency_key', 'payload', 'key_id', 'max_body_bytes'
+    ];
+    v_launches perimeter_private.launch[] := '{}'::perimeter_private.launch[];
     v_launch perimeter_private.launch;
     v_request jsonb;
     v_name text;
@@ -61,7 +63,7 @@ EXCEPTION WHEN data_exception THEN
     -- The loop only notices a fault; check_fields, which is slower, says more exactly what it is.
     v_name := format('requests[%s]', cardinality(v_launches));
     PERFORM perimeter_private.check_fields(v_name, v_request, v_keys, null::perimeter_private.launch);
-    RETURN perimeter_private.bad_argument(v_name || ':', SQLERRM);
+    RAISE invalid_parameter_value USING MESSAGE = format('%s: %s', v_name, SQLERRM);
 END;
 $$;
 
@@ -94,7 +96,7 @@ BEGIN
             v_decisions := v_decisions || perimeter_private.decide(v_state, v_launches[v_first:v_i - 1], v_now);
             v_state := perimeter_private.lock_tenant(tenant_id);
             v_first := v_i;
-            v_keys := '{}';
+            v_keys := null;
         END IF;
         v_keys := array_append(v_keys, v_key);
     END LOOP;

@@ -21,7 +21,9 @@ END;
 $$;
 
 -- The JSON is put together as text, which takes a third of the work of building it as jsonb.
-CREATE OR REPLACE FUNCTION perimeter_private.decision_event(launch perimeter_private.launch, decision perimeter.decision)
+CREATE OR REPLACE FUNCTION perimeter_private.decision_event(
+    launch perimeter_private.launch, decision perimeter.decision
+)
 RETURNS perimeter_private.event LANGUAGE sql STABLE
 RETURN (
     CASE WHEN (decision).admitted THEN 'run.admitted' ELSE 'run.refused' END,

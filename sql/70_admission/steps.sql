@@ -63,7 +63,9 @@ RETURNS perimeter_private.refusal LANGUAGE sql STABLE
 RETURN ('run_too_costly', null, jsonb_build_object(
     'limit', 'max_run_cost', 'max_run_cost', perimeter_private.money_text(max_run_cost),
     'max_cost', perimeter_private.money_text(max_cost),
-    'message', format('A run may cost at most %s, and this one asks for %s', trim_scale(max_run_cost), trim_scale(max_cost))
+    'message', format(
+        'A run may cost at most %s, and this one asks for %s', trim_scale(max_run_cost), trim_scale(max_cost)
+    )
 ))::perimeter_private.refusal;
 
 CREATE OR REPLACE FUNCTION perimeter_private.open_runs_refusal(open_runs integer, max_open_runs integer)

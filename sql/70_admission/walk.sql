@@ -25,7 +25,7 @@ DECLARE
     -- Yet to be written.
     v_held numeric := 0;
     v_holds perimeter_private.hold[];
-    v_events perimeter_private.event[] := '{}';
+    v_events perimeter_private.event[] := '{}'::perimeter_private.event[];
 BEGIN
     SELECT * INTO v_limits FROM perimeter_private.tenants AS t WHERE t.tenant_id = state.tenant_id;
     IF moment >= state.window_end THEN

@@ -81,7 +81,7 @@ CREATE OR REPLACE VIEW perimeter.bindings WITH (security_invoker = true) AS
 SELECT
     tenant_id,
     role_name,
-    tenant_id IS NOT null AND role_id IS NOT DISTINCT FROM to_regrole(quote_ident(role_name)) AS in_force,
+    coalesce(tenant_id IS NOT null AND role_id = to_regrole(quote_ident(role_name)), false) AS in_force,
     updated_at
 FROM perimeter_private.bindings;
 

@@ -1263,7 +1263,7 @@ BEGIN
         ORDER BY r.seq LIMIT max_runs
     );
     IF cardinality(v_ids) = 0 THEN
-        RETURN '{}';
+        RETURN '{}'::perimeter.claimed_run[];
     END IF;
 
     WITH started AS (
@@ -1286,7 +1286,7 @@ CREATE OR REPLACE FUNCTION perimeter_private.claim_fairly(max_runs integer)
 RETURNS perimeter.claimed_run[] LANGUAGE plpgsql AS $$
 DECLARE
     v_reach perimeter_private.reach := perimeter_private.reach(false);
-    v_claimed perimeter.claimed_run[] := '{}';
+    v_claimed perimeter.claimed_run[] := '{}'::perimeter.claimed_run[];
     v_before integer := -1;
     v_tenants text[];
 BEGIN
@@ -1777,7 +1777,7 @@ CREATE OR REPLACE FUNCTION perimeter_private.count_in_budgets(
 )
 RETURNS perimeter_private.event[] LANGUAGE plpgsql AS $$
 DECLARE
-    v_events perimeter_private.event[] := '{}';
+    v_events perimeter_private.event[] := '{}'::perimeter_private.event[];
     v_scope text;
     v_subject text;
     v_budget perimeter_private.budgets;
@@ -1823,7 +1823,7 @@ BEGIN
     PERFORM FROM perimeter_private.balances(budget.tenant_id, 0, budget.scope, spend.subject, moment) AS b
     WHERE b.name = budget.name;
     IF NOT FOUND THEN
-        RETURN '{}';
+        RETURN '{}'::perimeter_private.event[];
     END IF;
 
     UPDATE perimeter_private.budget_spend AS s SET alerted = s.alerted || fraction
@@ -1847,13 +1847,15 @@ WITH entries AS (
         l.effective_at,
         l.amount,
         perimeter_private.subject_of((budget).scope, l.user_id, l.agent_id) AS subject
-    FROM perimeter_private.ledger AS l WHERE l.tenant_id = (budget).tenant_id
+    FROM perimeter_private.ledger AS l
+    WHERE l.tenant_id = (budget).tenant_id
     UNION ALL
     SELECT
         c.effective_at,
         c.amount,
         perimeter_private.subject_of((budget).scope, c.user_id, c.agent_id) AS subject
-    FROM perimeter_private.carried_spend AS c WHERE c.tenant_id = (budget).tenant_id
+    FROM perimeter_private.carried_spend AS c
+    WHERE c.tenant_id = (budget).tenant_id
 )
 
 SELECT
@@ -2125,7 +2127,8 @@ LEFT JOIN LATERAL (
         balance.spent,
         balance.held
     FROM (
-        SELECT b.subject WHERE b.scope = 'tenant' OR b.subject <> ''
+        SELECT b.subject
+        WHERE b.scope = 'tenant' OR b.subject <> ''
         UNION
         SELECT s.subject FROM perimeter_private.budget_spend AS s
         WHERE
@@ -2336,8 +2339,10 @@ GRANT EXECUTE ON FUNCTION perimeter.admit TO perimeter_service;
 CREATE OR REPLACE FUNCTION perimeter_private.launches_from(requests jsonb)
 RETURNS perimeter_private.launch[] LANGUAGE plpgsql AS $$
 DECLARE
-    v_keys CONSTANT text[] := '{user_id,agent_id,body_bytes,max_cost,idempotency_key,payload,key_id,max_body_bytes}';
-    v_launches perimeter_private.launch[] := '{}';
+    v_keys CONSTANT text[] := ARRAY[
+        'user_id', 'agent_id', 'body_bytes', 'max_cost', 'idempotency_key', 'payload', 'key_id', 'max_body_bytes'
+    ];
+    v_launches perimeter_private.launch[] := '{}'::perimeter_private.launch[];
     v_launch perimeter_private.launch;
     v_request jsonb;
     v_name text;
@@ -2357,7 +2362,7 @@ EXCEPTION WHEN data_exception THEN
     -- The loop only notices a fault; check_fields, which is slower, says more exactly what it is.
     v_name := format('requests[%s]', cardinality(v_launches));
     PERFORM perimeter_private.check_fields(v_name, v_request, v_keys, null::perimeter_private.launch);
-    RETURN perimeter_private.bad_argument(v_name || ':', SQLERRM);
+    RAISE invalid_parameter_value USING MESSAGE = format('%s: %s', v_name, SQLERRM);
 END;
 $$;
 
@@ -2390,7 +2395,7 @@ BEGIN
             v_decisions := v_decisions || perimeter_private.decide(v_state, v_launches[v_first:v_i - 1], v_now);
             v_state := perimeter_private.lock_tenant(tenant_id);
             v_first := v_i;
-            v_keys := '{}';
+            v_keys := null;
         END IF;
         v_keys := array_append(v_keys, v_key);
     END LOOP;
@@ -2429,7 +2434,9 @@ END;
 $$;
 
 -- The JSON is put together as text, which takes a third of the work of building it as jsonb.
-CREATE OR REPLACE FUNCTION perimeter_private.decision_event(launch perimeter_private.launch, decision perimeter.decision)
+CREATE OR REPLACE FUNCTION perimeter_private.decision_event(
+    launch perimeter_private.launch, decision perimeter.decision
+)
 RETURNS perimeter_private.event LANGUAGE sql STABLE
 RETURN (
     CASE WHEN (decision).admitted THEN 'run.admitted' ELSE 'run.refused' END,
@@ -2547,7 +2554,9 @@ RETURNS perimeter_private.refusal LANGUAGE sql STABLE
 RETURN ('run_too_costly', null, jsonb_build_object(
     'limit', 'max_run_cost', 'max_run_cost', perimeter_private.money_text(max_run_cost),
     'max_cost', perimeter_private.money_text(max_cost),
-    'message', format('A run may cost at most %s, and this one asks for %s', trim_scale(max_run_cost), trim_scale(max_cost))
+    'message', format(
+        'A run may cost at most %s, and this one asks for %s', trim_scale(max_run_cost), trim_scale(max_cost)
+    )
 ))::perimeter_private.refusal;
 
 CREATE OR REPLACE FUNCTION perimeter_private.open_runs_refusal(open_runs integer, max_open_runs integer)
@@ -2611,7 +2620,7 @@ DECLARE
     -- Yet to be written.
     v_held numeric := 0;
     v_holds perimeter_private.hold[];
-    v_events perimeter_private.event[] := '{}';
+    v_events perimeter_private.event[] := '{}'::perimeter_private.event[];
 BEGIN
     SELECT * INTO v_limits FROM perimeter_private.tenants AS t WHERE t.tenant_id = state.tenant_id;
     IF moment >= state.window_end THEN
@@ -2804,7 +2813,7 @@ CREATE OR REPLACE VIEW perimeter.bindings WITH (security_invoker = true) AS
 SELECT
     tenant_id,
     role_name,
-    tenant_id IS NOT null AND role_id IS NOT DISTINCT FROM to_regrole(quote_ident(role_name)) AS in_force,
+    coalesce(tenant_id IS NOT null AND role_id = to_regrole(quote_ident(role_name)), false) AS in_force,
     updated_at
 FROM perimeter_private.bindings;
 
