@@ -3008,16 +3008,14 @@ CREATE TABLE perimeter_private.threat_tallies (
     agent_id text NOT NULL,
     quarantines bigint NOT NULL,
     blocked bigint NOT NULL,
-    mismatches bigint NOT NULL,
     throttles bigint NOT NULL,
     updated_at timestamptz NOT NULL,
     PRIMARY KEY (tenant_id, hour, agent_id)
 );
 
--- One element of seal_refusals. All but `type` become the event's data.
+-- One element of seal_refusals, which becomes its event's data.
 CREATE TYPE perimeter_private.gate_refusal AS (
-    type text, agent_id text, user_id text, key_id uuid, message text, retry_after integer, began boolean,
-    claimed_agent text, claimed_user text
+    agent_id text, user_id text, key_id uuid, message text, retry_after integer, began boolean
 );
 
 CREATE TYPE perimeter.incident AS (
@@ -3109,14 +3107,11 @@ RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_
 DECLARE
     v_state perimeter_private.states := perimeter_private.lock_tenant(tenant_id);
     v_act perimeter_private.threat_acts := perimeter_private.pending_act(tenant_id, seq);
-    v_throttle perimeter_private.gate_refusal;
 BEGIN
     UPDATE perimeter_private.threat_acts AS a SET confirmed = true
     WHERE a.tenant_id = v_act.tenant_id AND a.seq = v_act.seq;
     IF v_act.seconds IS NOT NULL THEN
-        v_throttle.type := 'abuse.throttled';
-        v_throttle.agent_id := v_act.agent_id;
-        PERFORM perimeter_private.tally(tenant_id, perimeter_private.clock(), ARRAY[v_throttle]);
+        PERFORM perimeter_private.tally(tenant_id, v_act.agent_id, perimeter_private.clock(), throttles => 1);
     END IF;
     PERFORM perimeter_private.save_state(v_state);
 END;
@@ -3324,10 +3319,6 @@ BEGIN
     EXCEPTION WHEN data_exception THEN
         PERFORM perimeter_private.bad_argument('refusals', 'has a bad element: ' || left(SQLERRM, 120));
     END;
-    PERFORM
-        perimeter_private.checked_id('agent_id', r.agent_id),
-        perimeter_private.check_choice('type', r.type, '{dispatch.blocked_by_threat, dispatch.identity_mismatch}')
-    FROM (SELECT DISTINCT u.agent_id, u.type FROM unnest(v_refusals) AS u) AS r;
     RETURN v_refusals;
 END;
 $$;
@@ -3339,23 +3330,25 @@ DECLARE
     v_now timestamptz := perimeter_private.clock();
     v_refusals perimeter_private.gate_refusal[] := perimeter_private.checked_refusals(refusals);
 BEGIN
-    PERFORM perimeter_private.tally(tenant_id, v_now, v_refusals);
+    PERFORM perimeter_private.tally(
+        tenant_id, perimeter_private.checked_id('agent_id', r.agent_id), v_now,
+        quarantines => count(*) FILTER (WHERE r.began), blocked => count(*)
+    )
+    FROM unnest(v_refusals) AS r GROUP BY r.agent_id;
     -- What a refused caller claimed is cut short, never rejected: it must not keep the batch unsealed.
     RETURN perimeter_private.seal_all(v_state, v_now, ARRAY(
-        SELECT (r.type, jsonb_strip_nulls(jsonb_build_object(
+        SELECT ('dispatch.blocked_by_threat', jsonb_strip_nulls(jsonb_build_object(
             'agent_id', r.agent_id, 'user_id', left(r.user_id, 255), 'key_id', r.key_id,
-            'message', left(r.message, 255), 'retry_after', r.retry_after, 'began', r.began,
-            'claimed_agent', left(r.claimed_agent, 255), 'claimed_user', left(r.claimed_user, 255)
-        )), null)::perimeter_private.event
+            'message', left(r.message, 255), 'retry_after', r.retry_after, 'began', r.began
+        )), 'key:' || r.key_id::text)::perimeter_private.event
         FROM unnest(v_refusals) AS r
     ));
 END;
 $$;
 
 COMMENT ON FUNCTION perimeter.seal_refusals IS
-'Seals up to 1000 refusals that were made before SQL''s gates, in order, and returns the last `seq`. Each has an
-`agent_id` and a `type`, `dispatch.blocked_by_threat` or `dispatch.identity_mismatch`, and may have `user_id`,
-`key_id`, `message`, `retry_after`, `began`, `claimed_agent` and `claimed_user`.';
+'Seals up to 1000 refusals of the Redis gate as `dispatch.blocked_by_threat`, in order, and returns the last `seq`.
+Each has an `agent_id`, and may have `user_id`, `key_id`, `message`, `retry_after` and `began`.';
 GRANT EXECUTE ON FUNCTION perimeter.seal_refusals TO perimeter_service;
 
 -- >>> sql/82_threats/tally.sql
@@ -3363,27 +3356,18 @@ CREATE OR REPLACE FUNCTION perimeter_private.tally_hour(moment timestamptz)
 RETURNS timestamptz LANGUAGE sql STABLE
 RETURN date_trunc('hour', moment, 'UTC');
 
--- Counts events in the hour's tallies. A throttle is passed as one whose type is abuse.throttled.
 CREATE OR REPLACE FUNCTION perimeter_private.tally(
-    tenant_id text, moment timestamptz, events perimeter_private.gate_refusal[]
+    tenant_id text, agent_id text, moment timestamptz,
+    quarantines bigint DEFAULT 0, blocked bigint DEFAULT 0, throttles bigint DEFAULT 0
 )
 RETURNS void LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 BEGIN
-    INSERT INTO perimeter_private.threat_tallies AS t (
-        tenant_id, hour, agent_id, quarantines, blocked, mismatches, throttles, updated_at
-    )
-    SELECT
-        tenant_id, perimeter_private.tally_hour(moment), e.agent_id,
-        count(*) FILTER (WHERE e.began),
-        count(*) FILTER (WHERE e.type = 'dispatch.blocked_by_threat'),
-        count(*) FILTER (WHERE e.type = 'dispatch.identity_mismatch'),
-        count(*) FILTER (WHERE e.type = 'abuse.throttled'),
-        moment
-    FROM unnest(events) AS e GROUP BY e.agent_id
+    INSERT INTO perimeter_private.threat_tallies AS t
+        (tenant_id, hour, agent_id, quarantines, blocked, throttles, updated_at)
+    VALUES (tenant_id, perimeter_private.tally_hour(moment), agent_id, quarantines, blocked, throttles, moment)
     ON CONFLICT ON CONSTRAINT threat_tallies_pkey DO UPDATE SET
-        quarantines = t.quarantines + excluded.quarantines, blocked = t.blocked + excluded.blocked,
-        mismatches = t.mismatches + excluded.mismatches, throttles = t.throttles + excluded.throttles;
+        quarantines = t.quarantines + quarantines, blocked = t.blocked + blocked, throttles = t.throttles + throttles;
 END;
 $$;
 
@@ -3414,10 +3398,12 @@ BEGIN
             ) AS place
         FROM perimeter_private.states AS s
         CROSS JOIN LATERAL (
-            SELECT t.agent_id, t.quarantines, t.blocked, t.mismatches, 0 AS refused, t.throttles, t.updated_at AS last_at
+            SELECT t.agent_id, t.quarantines, t.blocked, 0 AS mismatches, 0 AS refused, t.throttles,
+                t.updated_at AS last_at
             FROM perimeter_private.threat_tallies AS t WHERE t.tenant_id = s.tenant_id AND t.hour >= v_since
             UNION ALL
-            SELECT r.agent_id, 0, 0, 0, count(*), 0, max(r.created_at)
+            SELECT r.agent_id, 0, 0, count(*) FILTER (WHERE r.reason = 'identity_mismatch'),
+                count(*) FILTER (WHERE r.reason <> 'identity_mismatch'), 0, max(r.created_at)
             FROM perimeter_private.runs AS r
             WHERE r.tenant_id = s.tenant_id AND r.created_at >= v_since
                 AND r.detail IS NOT NULL AND NOT r.admitted AND r.agent_id IS NOT NULL
@@ -3434,8 +3420,34 @@ $$;
 
 COMMENT ON FUNCTION perimeter.abuse_queue IS
 'Agents of every tenant, by quarantines and then by refusals, since the start of the hour `hours` ago. `blocked`
-counts the Redis gate''s refusals, `mismatches` those of identity, and `refused` those of the SQL gates.';
+counts the Redis gate''s refusals, `mismatches` those of identity, and `refused` those of the other SQL gates.';
 GRANT EXECUTE ON FUNCTION perimeter.abuse_queue TO perimeter_operator;
+
+-- >>> sql/84_edge/endings.sql
+CREATE OR REPLACE FUNCTION perimeter.run_endings(tenant_id text, after_seq bigint DEFAULT null)
+RETURNS TABLE (last_seq bigint, run_ids uuid[])
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+BEGIN
+    PERFORM perimeter_private.read_tenant(tenant_id);
+    IF after_seq IS NOT NULL THEN
+        PERFORM perimeter_private.check_range('after_seq', after_seq, 0, 9223372036854775807 - 10000);
+    END IF;
+    -- A tenant's events commit in order of seq, under its lock, so none can turn up later behind the cursor.
+    SELECT least(s.seq, after_seq + 10000) INTO last_seq FROM perimeter_private.states AS s WHERE s.tenant_id = tenant_id;
+    run_ids := ARRAY(
+        SELECT (a.body::json -> 'data' ->> 'run_id')::uuid FROM perimeter_private.audit AS a
+        WHERE a.tenant_id = tenant_id AND a.seq > after_seq AND a.seq <= last_seq AND a.type = 'run.finished'
+        ORDER BY a.seq
+    );
+    RETURN NEXT;
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.run_endings IS
+'The admitted runs that ended in the next 10,000 events after `after_seq`, in order, and the `last_seq` to pass next
+time. Without `after_seq` it gives no runs, and the head of the chain. It takes no lock, so a service may poll it.';
+GRANT EXECUTE ON FUNCTION perimeter.run_endings TO perimeter_service, perimeter_auditor;
 
 -- >>> sql/86_alerts/tables.sql
 -- A webhook is a cursor on its tenant's chain, so sealing an event queues nothing and costs no more.
@@ -3569,7 +3581,7 @@ minutes. False if the lease has passed to another deliverer, or the webhook is g
 GRANT EXECUTE ON FUNCTION perimeter.finish_alert TO perimeter_operator;
 
 -- >>> sql/86_alerts/webhooks.sql
--- Every type of event but tenant.deleted, which no webhook outlives, and the shorthand `quarantine`.
+-- The shorthand `quarantine`, and every type of event that can be sealed while a tenant has a webhook.
 CREATE OR REPLACE FUNCTION perimeter_private.alert_types()
 RETURNS text[] LANGUAGE sql IMMUTABLE
 RETURN ARRAY[

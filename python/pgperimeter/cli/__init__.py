@@ -12,11 +12,14 @@ from pgperimeter.errors import PerimeterError
 # Each is imported when it is used, so that one command does not pay for another's libraries.
 _COMMANDS = {
     "adjust": "pgperimeter.cli.budget:adjust",
+    "alerts": "pgperimeter.cli.alerts:alerts",
+    "audit": "pgperimeter.cli.audit:audit",
     "budget": "pgperimeter.cli.budget:budget",
     "circuit": "pgperimeter.cli.status:circuit",
     "consent": "pgperimeter.cli.consent:consent",
     "demo": "pgperimeter.cli.demo:demo",
     "doctor": "pgperimeter.cli.doctor:doctor",
+    "key": "pgperimeter.cli.key:key",
     "limits": "pgperimeter.cli.tenant:limits",
     "maintain": "pgperimeter.cli.upkeep:maintain",
     "migrate": "pgperimeter.cli.install:migrate",
@@ -25,11 +28,13 @@ _COMMANDS = {
     "replay": "pgperimeter.cli.replay:replay",
     "role": "pgperimeter.cli.role:role",
     "selftest": "pgperimeter.cli.selftest:selftest",
+    "serve": "pgperimeter.cli.serve:serve",
     "sql": "pgperimeter.cli.install:sql",
     "status": "pgperimeter.cli.status:status",
     "tenant": "pgperimeter.cli.tenant:tenant",
     "threats": "pgperimeter.cli.threats:threats",
     "trace": "pgperimeter.cli.trace:trace",
+    "up": "pgperimeter.cli.up:up",
 }
 
 

@@ -118,7 +118,7 @@ class AsyncPerimeter:
         await worker.work_async(self._database, self._keeper, handler, tenant, concurrency, stop)
 
     async def _admit_past_gate(
-        self, tenant: str, user: str, agent: str | None = None, **options: Unpack[LaunchOptions]
+        self, tenant: str, user: str | None, agent: str | None = None, **options: Unpack[LaunchOptions]
     ) -> Decision:
         """`admit` for the HTTP edge, which has met the quarantine gate before it reads a body."""
         return await self._merger.admit(tenant, to_request({"user": user, "agent": agent, **options}))

@@ -1,0 +1,77 @@
+"""`key`: the HTTP edge's API keys."""
+
+from uuid import UUID
+
+import click
+
+from pgperimeter.cli._admin import common_options, connect, done, limits_of, print_rows
+
+_COLUMNS = [
+    "key_id",
+    "role",
+    "tenant_id",
+    "agent_id",
+    "user_id",
+    "any_user",
+    "label",
+    "created_at",
+    "revoked_at",
+]
+
+
+@click.group()
+def key() -> None:
+    """Create, list and revoke API keys."""
+
+
+@key.command()
+@click.option(
+    "--role", required=True, type=click.Choice(["agent", "admin", "operator"], case_sensitive=False)
+)
+@click.option("--tenant", help="The tenant of an agent or admin key.")
+@click.option("--agent", help="Bind an agent key to this agent.")
+@click.option("--user", help="Bind an agent key to this user.")
+@click.option("--any-user", is_flag=True, help="Let each launch name its user.")
+@click.option("--label", help="A note of what the key is for.")
+@common_options
+def create(
+    role: str,
+    tenant: str | None,
+    agent: str | None,
+    user: str | None,
+    any_user: bool,
+    label: str | None,
+    database_url: str,
+    as_json: bool,
+) -> None:
+    """Print a new key, alone and this once. Only its hash is stored."""
+    if tenant is None and role != "operator":
+        raise click.UsageError(f"An {role} key needs --tenant.")
+    with connect(database_url, tenant) as db:
+        query = "SELECT * FROM perimeter.create_key(%s, %s, %s, %s, %s, %s)"
+        [row] = db.rows(query, role, tenant, agent, user, any_user, label)
+    done(as_json, row["key"], row)
+
+
+@key.command("list")
+@click.option("--tenant", help="List only this tenant's keys.")
+@common_options
+def list_(tenant: str | None, database_url: str, as_json: bool) -> None:
+    """List keys, revoked ones included."""
+    with connect(database_url, tenant) as db:
+        if tenant is not None:
+            limits_of(db, tenant)
+        query = "SELECT * FROM perimeter.keys WHERE %s::text IS NULL OR tenant_id = %s"
+        rows = db.rows(f"{query} ORDER BY created_at, key_id", tenant, tenant)
+    print_rows(as_json, rows, _COLUMNS, empty="No keys.")
+
+
+@key.command()
+@click.argument("key_id", type=click.UUID)
+@common_options
+def revoke(key_id: UUID, database_url: str, as_json: bool) -> None:
+    """Revoke the key with this id, which `key list` shows."""
+    with connect(database_url) as db:
+        revoked = db.value("SELECT perimeter.revoke_key(%s)", key_id)
+    sentence = f"Revoked key {key_id}." if revoked else f"Key {key_id} was revoked already."
+    done(as_json, sentence, {"key_id": key_id, "revoked": revoked})

@@ -1,0 +1,64 @@
+"""`serve`: the HTTP edge."""
+
+from collections.abc import Callable
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from pgperimeter.cli import options
+from pgperimeter.http import Settings
+
+if TYPE_CHECKING:
+    from pgperimeter.http.server import Gateway
+
+_LEVELS = click.Choice(["debug", "info", "warning", "error"], case_sensitive=False)
+_POSITIVE = click.IntRange(min=1)
+
+# Name, default, type and help.
+_SERVER_OPTIONS: list[tuple[str, object, Any, str]] = [
+    ("host", "127.0.0.1", str, "The address to listen on."),
+    ("port", 8080, click.IntRange(0, 65535), "The port to listen on; 0 takes a free one."),
+    ("workers", 1, _POSITIVE, "How many processes serve."),
+    ("log_level", "info", _LEVELS, "At debug, admitted launches and other requests are logged too."),
+    ("max_message_bytes", 2**20, _POSITIVE, "A larger WebSocket message closes its socket."),
+    ("stop_timeout", 20, _POSITIVE, "Seconds that requests get to finish after SIGTERM."),
+]
+
+
+def gateway_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds a flag, with its PGPERIMETER_* variable, for each setting of the server and of the edge."""
+    edge = [
+        (each.name, each.default, None, each.metadata["help"]) for each in fields(Settings) if each.metadata
+    ]
+    for name, default, kind, text in reversed([*_SERVER_OPTIONS, *edge]):
+        command = click.option(
+            f"--{name.replace('_', '-')}",
+            default=default,
+            type=kind,
+            help=text,
+            envvar=f"PGPERIMETER_{name.upper()}",
+            show_default=True,
+            show_envvar=True,
+        )(command)
+    return command
+
+
+def open_gateway(given: dict[str, Any]) -> "Gateway":
+    """A gateway that listens. It takes the server's options out of `given`, and leaves the edge's."""
+    try:
+        from pgperimeter.http.server import Gateway
+    except ModuleNotFoundError as error:
+        raise click.ClickException(
+            f"{error}: install the extra, with pip install 'pgperimeter[http]'"
+        ) from error
+    return Gateway(**{name: given.pop(name) for name, *_ in _SERVER_OPTIONS})
+
+
+@click.command()
+@options.database_url
+@options.redis_url
+@gateway_options
+def serve(**given: Any) -> None:
+    """Serve the HTTP edge. Without a Redis URL the quarantine gate is off."""
+    open_gateway(given).serve(Settings(**given))

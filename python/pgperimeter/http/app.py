@@ -1,0 +1,63 @@
+"""The ASGI app."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from pgperimeter.http.edge import Edge
+from pgperimeter.http.front import Front
+from pgperimeter.http.replies import reply_to
+from pgperimeter.http.routes import ROUTERS, dispatch
+from pgperimeter.http.settings import Settings
+
+
+class App(FastAPI):
+    """The edge. A host that mounts it should await `close` when it stops."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(
+            title="pgperimeter",
+            summary="A spend and abuse perimeter for AI agents",
+            version=version("pgperimeter"),
+            docs_url=None,  # these pages would load scripts from the network
+            redoc_url=None,
+            redirect_slashes=False,
+            generate_unique_id_function=lambda route: route.name,
+            exception_handlers={HTTPException: _answer, RequestValidationError: _answer},
+            lifespan=_lifespan,
+        )
+        self.state.edge = edge = Edge(settings)
+        self.add_middleware(Front, edge=edge)
+        self.router.routes.insert(0, Route(dispatch.PATH, dispatch.Dispatch(edge), methods=["POST"]))
+        for router in ROUTERS:
+            self.include_router(router)
+
+    def openapi(self) -> dict[str, Any]:
+        """The API's description, with the route that FastAPI does not serve."""
+        description = super().openapi()
+        description["paths"] = {dispatch.PATH: {"post": dispatch.OPERATION}, **description["paths"]}
+        return description
+
+    async def close(self) -> None:
+        """Wait for admissions and seals that are under way, then close all connections."""
+        await self.state.edge.close()
+
+
+@asynccontextmanager
+async def _lifespan(app: App) -> AsyncIterator[None]:
+    try:
+        yield
+    finally:
+        await app.close()
+
+
+async def _answer(_: Request, error: Exception) -> Response:
+    return reply_to(error).response()

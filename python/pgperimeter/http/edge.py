@@ -1,0 +1,78 @@
+"""What all routes share, and its life."""
+
+import asyncio
+from typing import TYPE_CHECKING
+
+from pgperimeter.client import AsyncPerimeter
+from pgperimeter.errors import PerimeterError
+from pgperimeter.http.endings import Endings
+from pgperimeter.http.keys import Keys
+from pgperimeter.http.metrics import Metrics
+from pgperimeter.http.readiness import Readiness
+from pgperimeter.http.replies import Problem, log
+from pgperimeter.http.sessions import Sessions
+from pgperimeter.http.settings import Settings
+from pgperimeter.quarantine.alarm import Alarm
+
+if TYPE_CHECKING:
+    from pgperimeter.threats import AsyncThreats
+
+
+class Edge:
+    """The client, caches and background work of one app, on one event loop."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.perimeter = AsyncPerimeter(
+            settings.database_url,
+            settings.redis_url,
+            pool_size=settings.pool_size,
+            timeout=settings.database_timeout,
+        )
+        self.database = self.perimeter._database
+        self.gate = self.perimeter.threats if settings.redis_url else None
+        self.keys = Keys(self.database, self.perimeter._background)
+        self.sessions = Sessions(settings, settings.oidc_jwks_url) if settings.oidc_jwks_url else None
+        self.endings = Endings(self.database)
+        self.readiness = Readiness(self.database, settings.redis_url)
+        self.metrics = Metrics()
+        self._upkeep: asyncio.Task[None] | None = None
+
+    @property
+    def threats(self) -> "AsyncThreats":
+        """The gate, for a route that is no use without it."""
+        if self.gate is None:
+            raise Problem(503, "The quarantine gate is off: this gateway has no Redis URL")
+        return self.gate
+
+    def start(self) -> None:
+        """Begin the background work, unless it has begun. A mounted app is told of no start-up."""
+        if self._upkeep is None:
+            if self.gate is None:
+                log.warning("The quarantine gate is off: there is no Redis URL")
+            self._upkeep = asyncio.create_task(self._maintain())
+
+    def count_gate_faults(self) -> None:
+        """Bring the gate's metrics up to date."""
+        if self.gate:
+            self.metrics.follow_gate(self.gate.skipped_checks, self.gate.unsealed_refusals)
+
+    async def close(self) -> None:
+        """Stop the background work, wait for what is under way, and close all connections."""
+        if self._upkeep:
+            self._upkeep.cancel()
+            await asyncio.wait([self._upkeep])
+        await self.endings.close()
+        await self.readiness.close()
+        await self.perimeter.close()
+
+    async def _maintain(self) -> None:
+        failed = Alarm(log, "Upkeep failed %d time(s). %s")
+        while True:
+            self.count_gate_faults()  # a seal can fail after its refusal was answered
+            try:
+                while expired := (await self.perimeter.maintain())["expired_runs"]:
+                    self.metrics.expired_runs.inc(expired)
+            except PerimeterError as error:
+                failed.ring(error)
+            await asyncio.sleep(self.settings.maintain_interval)

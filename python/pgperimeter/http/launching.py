@@ -1,0 +1,175 @@
+"""The one path of a launch, by HTTP or by WebSocket: quarantine gate, SQL's gates, log line and metric."""
+
+import logging
+import re
+from collections.abc import Awaitable, Callable
+from decimal import Decimal
+from time import perf_counter
+from typing import Any, NamedTuple
+
+from pgperimeter.client import Decision, gating
+from pgperimeter.errors import BadArgument, InvalidKey
+from pgperimeter.http import bodies
+from pgperimeter.http.edge import Edge
+from pgperimeter.http.keys import Key
+from pgperimeter.http.replies import Problem, Reply, log, reply_to
+from pgperimeter.quarantine import ApiKey
+from pgperimeter.quarantine.keys import subject_of
+
+REPLAYED = {"idempotent-replayed": "true"}
+
+# Any other refusal is a 429.
+_CODES = {
+    "identity_mismatch": 403,
+    "input_too_large": 413,
+    "consent_required": 403,
+    "run_too_costly": 402,
+    "over_budget": 402,
+}
+_FIELDS = {"from", "user", "maxCost", "data", "id", "idempotencyKey"}
+_SPELLINGS = {name.lower(): name for name in _FIELDS}
+# The client and SQL begin a message with their own name for the argument at fault.
+_WIRE_NAMES = {
+    "agent": "from",
+    "agent_id": "from",
+    "user_id": "user",
+    "max_cost": "maxCost",
+    "payload_json": "data",
+    "idempotency_key": "the idempotency key",
+}
+
+
+class Message(NamedTuple):
+    """What a caller sent. One past the ceiling has only a size; one with a fault still meets the gate."""
+
+    size: int = 0
+    fields: dict[str, Any] | None = None
+    idempotency_key: Any = None
+    fault: Problem | None = None
+
+
+def message_of(body: bodies.Body, idempotency_key: str | None = None) -> Message:
+    """Parse a body, unless it is past the ceiling."""
+    if body.content is None:
+        return Message(body.size)
+    try:
+        fields = bodies.parse(body.content)
+    except Problem as fault:
+        return Message(fault=fault)
+    return Message(
+        body.size, fields, fields.get("idempotencyKey") if idempotency_key is None else idempotency_key
+    )
+
+
+async def agent_key(edge: Edge, digest: bytes) -> Key:
+    """A key that may launch. It may be stale: admission checks it again."""
+    key = await edge.keys.cached(digest)
+    if key.role != "agent":
+        raise Problem(403, "This needs an agent key")
+    return key
+
+
+async def launch(
+    edge: Edge,
+    transport: str,
+    identify: Callable[[], Awaitable[Key]],
+    read: Callable[[Key], Awaitable[Message]],
+) -> Reply:
+    """Answer one launch, whatever is wrong with it."""
+    began = perf_counter()
+    key = agent = None
+    try:
+        key = await identify()
+        # A quarantined agent's body is not even read, if its key says who it is.
+        message = None if key.agent else await read(key)
+        agent = key.agent or _counted(key, message)
+        reply = _reply(await _check(edge, key, agent) or await _admit(edge, key, message or await read(key)))
+    except BadArgument as error:
+        name, _, rest = str(error).partition(" ")
+        reply = reply_to(BadArgument(f"{_WIRE_NAMES.get(name, name)} {rest}"))
+    except Exception as error:
+        if key and isinstance(error, InvalidKey):
+            edge.keys.forget(key.digest)
+        reply = reply_to(error)
+    outcome = "replayed" if reply.headers is REPLAYED else reply.body["status"].lower()
+    edge.metrics.launches(transport, outcome).inc()
+    edge.metrics.launch_seconds.observe(perf_counter() - began)
+    edge.count_gate_faults()
+    level, event = (
+        (logging.DEBUG, "Launch admitted") if reply.code == 202 else (logging.INFO, "Launch refused")
+    )
+    if log.isEnabledFor(level):
+        facts = {"outcome": outcome, "code": reply.code, "transport": transport}
+        if key:
+            facts |= {
+                "tenant": key.tenant,
+                "agent": agent,
+                "key_id": key.key_id,
+                "run_id": reply.body.get("runId"),
+            }
+        log.log(level, event, extra={"facts": facts})
+    return reply
+
+
+def _counted(key: Key, message: Message | None) -> str | ApiKey:
+    """Whom the gate counts for a key that is not bound: `from`, or for want of a usable one the key."""
+    agent: Any = message and message.fields and message.fields.get("from")
+    try:
+        subject_of(agent)
+    except BadArgument:
+        return ApiKey(key.key_id)
+    return str(agent)
+
+
+async def _check(edge: Edge, key: Key, agent: str | ApiKey) -> Decision | None:
+    if edge.gate is None:
+        return None
+    return gating.refusal(await edge.gate.check(key.tenant, agent, user=key.user, key_id=key.key_id))
+
+
+async def _admit(edge: Edge, key: Key, message: Message) -> Decision:
+    if message.fault:
+        raise message.fault
+    admit = edge.perimeter._admit_past_gate
+    fields = message.fields
+    if fields is None:  # SQL is told the ceiling that we stopped at, so a stale one cannot admit
+        return await admit(
+            key.tenant, None, key_id=key.key_id, body_bytes=message.size, max_body_bytes=key.max_body_bytes
+        )
+    _check_shape(key, fields)
+    return await admit(
+        key.tenant,
+        fields.get("user"),
+        fields.get("from"),
+        key_id=key.key_id,
+        body_bytes=message.size,
+        max_cost=fields.get("maxCost"),
+        idempotency_key=message.idempotency_key,
+        payload_json=bodies.serialise(fields["data"]),
+    )
+
+
+def _check_shape(key: Key, fields: dict[str, Any]) -> None:
+    # Other fields are ignored, but a `max_cost` that silently did nothing would cost money.
+    for name in fields.keys() - _FIELDS:
+        if meant := _SPELLINGS.get(re.sub("[-_]", "", name).lower()):
+            raise Problem(422, f"{name:.40} is not a field: write {meant}")
+    if key.agent is None and fields.get("from") is None:
+        raise Problem(422, "from is required, as this key is not bound to an agent")
+    if fields.get("data") is None:
+        raise Problem(422, "data is required, and must not be null")
+    if not isinstance(fields.get("maxCost"), str | int | Decimal | None):
+        raise Problem(422, "maxCost must be an amount of money, as a string or a number")
+
+
+def _reply(decision: Decision) -> Reply:
+    if decision.admitted:
+        body: dict[str, Any] = {"runId": str(decision.run_id), "status": "queued"}
+        if reason := decision.detail.get("would_refuse"):
+            body["wouldRefuse"] = reason.upper()
+        return Reply(202, body, REPLAYED if decision.replayed else None)
+    reason = str(decision.reason)
+    body = {"error": decision.detail["message"], "status": reason.upper(), "retryAfter": decision.retry_after}
+    if decision.run_id:
+        body["runId"] = str(decision.run_id)
+    return Reply(_CODES.get(reason, 429), body)

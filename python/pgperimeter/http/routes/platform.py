@@ -1,0 +1,70 @@
+"""Abuse across tenants, for operators."""
+
+from datetime import datetime
+
+from fastapi import APIRouter
+from pydantic import Field
+
+from pgperimeter.http.auth import Operator, TheEdge
+from pgperimeter.http.models import ERRORS, Input, Model, PathId
+from pgperimeter.http.routes.threats import Release
+
+router = APIRouter(tags=["operator"], responses=ERRORS)
+
+
+class Suspect(Model):
+    """An agent in the review queue."""
+
+    tenant_id: str
+    agent_id: str
+    quarantines: int
+    blocked: int = Field(description="Dispatches that the quarantine gate refused.")
+    mismatches: int = Field(description="Launches that claimed another agent or user than their key's.")
+    refused: int = Field(description="Launches that SQL's gates refused.")
+    throttles: int
+    last_at: datetime
+    throttled_until: datetime | None
+
+
+class AbuseQueue(Model):
+    """Agents of every tenant, worst first."""
+
+    agents: list[Suspect]
+
+
+class Throttle(Input):
+    """An operator's quarantine."""
+
+    seconds: int = Field(description="From 60 to 86400.", examples=[3600])
+    reason: str = Field(
+        description="Why. It is sealed, and the agent is not shown it.", examples=["Scraping"]
+    )
+
+
+class Throttled(Model):
+    """The outcome of a throttle, which never shortens a quarantine."""
+
+    agent_id: str
+    retry_after: int = Field(description="Seconds that the agent has left.")
+
+
+@router.get("/v1/platform/abuse")
+async def list_abuse(edge: TheEdge, _: Operator, hours: int = 24, limit: int = 100) -> AbuseQueue:
+    """The review queue: agents by their recent quarantines, and then by their refusals."""
+    return AbuseQueue.model_validate({"agents": await edge.threats.abuse_queue(hours=hours, limit=limit)})
+
+
+@router.post("/v1/platform/tenants/{tenant}/agents/{agent}/throttle")
+async def throttle_agent(
+    tenant: PathId, agent: PathId, body: Throttle, edge: TheEdge, operator: Operator
+) -> Throttled:
+    """Quarantine an agent. The throttle is sealed with its actor."""
+    left = await edge.threats.throttle(tenant, agent, body.seconds, body.reason, on_behalf_of=operator.actor)
+    return Throttled(agent_id=agent, retry_after=left)
+
+
+@router.post("/v1/platform/tenants/{tenant}/agents/{agent}/release")
+async def release_agent(tenant: PathId, agent: PathId, edge: TheEdge, operator: Operator) -> Release:
+    """End an agent's quarantine or throttle. The release is sealed with its actor."""
+    released = await edge.threats.release(tenant, agent, on_behalf_of=operator.actor)
+    return Release(agent_id=agent, released=released)

@@ -1,0 +1,147 @@
+"""`GET /v1/ws`: one launch a message, and a frame when each run ends."""
+
+import asyncio
+import json
+from contextlib import suppress
+from typing import Any
+from uuid import UUID
+
+from fastapi import APIRouter, WebSocket, WebSocketDisconnect
+from starlette.exceptions import HTTPException
+from starlette.websockets import WebSocketState
+
+from pgperimeter.errors import PerimeterError
+from pgperimeter.http import launching
+from pgperimeter.http.auth import Anyone
+from pgperimeter.http.bodies import Body
+from pgperimeter.http.edge import Edge
+from pgperimeter.http.keys import Key, bearer, digest_of
+from pgperimeter.http.launching import Message
+from pgperimeter.http.models import ERRORS
+from pgperimeter.http.replies import Problem, reply_to
+from pgperimeter.http.runs import Run
+
+router = APIRouter(tags=["agent"], responses=ERRORS)
+
+_KEY_CHECK_SECONDS = 1
+_MAX_ID_CHARACTERS = 255
+_POLICY_VIOLATION = 1008
+
+
+@router.get("/v1/ws", status_code=101, response_description="The WebSocket is open.")
+async def open_socket(caller: Anyone) -> None:
+    """A WebSocket. Each message is a dispatch's body, with an optional `id` that its frames repeat.
+
+    A launch is answered by a frame of `type` `run.queued` or `run.failed`. A queued run's ending follows
+    as `run.succeeded` or `run.failed`.
+    """
+    caller.require("agent")
+    raise HTTPException(426, "Connect with a WebSocket client", {"upgrade": "websocket"})
+
+
+@router.websocket("/v1/ws")
+async def converse(socket: WebSocket) -> None:
+    """Authenticate the handshake, then serve the socket until it closes or its key is revoked."""
+    edge: Edge = socket.app.state.edge
+    try:
+        digest = digest_of(bearer(dict(socket.scope["headers"]).get(b"authorization", b"")))
+        await edge.keys.current(digest)
+        key = await launching.agent_key(edge, digest)
+    except (Problem, PerimeterError) as error:
+        reply = reply_to(error)
+        edge.metrics.requests("/v1/ws", reply.code).inc()
+        await socket.send_denial_response(reply.response())
+        return
+    edge.metrics.requests("/v1/ws", 101).inc()
+    await socket.accept()
+    with suppress(WebSocketDisconnect):
+        await _Conversation(edge, socket, key).hold()
+
+
+class _Conversation:
+    """Launches are answered in order, one at a time, so a client that does not read stops being read."""
+
+    def __init__(self, edge: Edge, socket: WebSocket, key: Key) -> None:
+        self._edge = edge
+        self._socket = socket
+        self._key = key
+        self._watched: dict[UUID, dict[str, Any]] = {}  # with what each run's frames repeat
+        self._ended: asyncio.Queue[Run] = asyncio.Queue()
+
+    async def hold(self) -> None:
+        endings = asyncio.create_task(self._tell_endings())
+        try:
+            while self._is_open() and (event := await self._socket.receive())["type"] == "websocket.receive":
+                await self._answer(event.get("bytes") or (event.get("text") or "").encode())
+        finally:
+            endings.cancel()
+            for run_id in self._watched:
+                self._edge.endings.unwatch(self._key.tenant, run_id, self._ended.put_nowait)
+
+    async def _answer(self, content: bytes) -> None:
+        echo: dict[str, Any] = {}
+        message = Message()
+
+        async def identify() -> Key:
+            nonlocal message
+            key = await launching.agent_key(self._edge, self._key.digest)
+            # Parsed before the gate, since even a quarantined agent must be told which launch failed.
+            message = self._parse(
+                Body(len(content), content if len(content) <= key.max_body_bytes else None), echo
+            )
+            return key
+
+        async def read(_: Key) -> Message:
+            return message
+
+        reply = await launching.launch(self._edge, "websocket", identify, read)
+        if reply.code != 202:
+            await self._send({"type": "run.failed", **reply.body, **echo})
+            if reply.code == 401:
+                await self._close()
+            return
+        replayed = {"replayed": True} if reply.headers is launching.REPLAYED else {}
+        await self._send({"type": "run.queued", **reply.body, **replayed, **echo})
+        run_id = UUID(reply.body["runId"])
+        self._watched[run_id] = echo
+        self._edge.endings.watch(self._key.tenant, run_id, self._ended.put_nowait)
+
+    def _parse(self, body: Body, echo: dict[str, Any]) -> Message:
+        message = launching.message_of(body)
+        given = (message.fields or {}).get("id")
+        if given is not None:
+            if not isinstance(given, str | int) or len(str(given)) > _MAX_ID_CHARACTERS:
+                fault = f"id must be a whole number, or text of up to {_MAX_ID_CHARACTERS} characters"
+                return message._replace(fault=Problem(422, fault))
+            echo["id"] = given
+        if len(self._watched) >= self._edge.settings.max_watched_runs:
+            fault = f"This socket already awaits {len(self._watched)} runs"
+            return message._replace(fault=Problem(429, fault, "TOO_MANY_WATCHED"))
+        return message
+
+    async def _tell_endings(self) -> None:
+        with suppress(WebSocketDisconnect):
+            while self._is_open():
+                run = None
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_KEY_CHECK_SECONDS):
+                        run = await self._ended.get()
+                try:
+                    with suppress(PerimeterError):  # an outage is no reason to hang up
+                        await self._edge.keys.cached(self._key.digest)
+                except Problem:
+                    await self._close()
+                if run and (echo := self._watched.pop(run.run_id, None)) is not None:
+                    kind = "run.succeeded" if run.status == "succeeded" else "run.failed"
+                    await self._send({"type": kind, **run.model_dump(mode="json", by_alias=True), **echo})
+
+    def _is_open(self) -> bool:
+        return self._socket.application_state == self._socket.client_state == WebSocketState.CONNECTED
+
+    async def _send(self, frame: dict[str, Any]) -> None:
+        if self._is_open():
+            await self._socket.send_text(json.dumps(frame))
+
+    async def _close(self) -> None:
+        if self._is_open():
+            await self._socket.close(_POLICY_VIOLATION, "The key has been revoked")

@@ -1,0 +1,78 @@
+"""Serving the edge with uvicorn, in one process or several."""
+
+import gc
+import multiprocessing
+import os
+import signal
+import socket
+import tempfile
+from contextlib import suppress
+from functools import partial
+
+import uvicorn
+from starlette.types import ASGIApp
+from uvicorn.supervisors import Multiprocess
+
+from pgperimeter.errors import PerimeterError
+from pgperimeter.http import create_app, logs
+from pgperimeter.http.edge import Edge
+from pgperimeter.http.replies import log
+from pgperimeter.http.settings import Settings
+
+
+class Gateway:
+    """Takes connections from the moment that it is made, though they wait for `serve`."""
+
+    def __init__(
+        self, host: str, port: int, workers: int, log_level: str, max_message_bytes: int, stop_timeout: int
+    ) -> None:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        try:
+            self._listener = socket.create_server((host, port), family=family)
+        except OSError as error:
+            raise PerimeterError(f"cannot listen on {host} port {port}: {error.strerror}") from error
+        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._listener.getsockname()[1]}"
+        self._configure = partial(
+            uvicorn.Config,
+            factory=True,
+            workers=workers,
+            log_config=logs.config(log_level),
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            ws_max_size=max_message_bytes,
+            ws_per_message_deflate=False,
+            timeout_graceful_shutdown=stop_timeout,
+            timeout_worker_healthcheck=30,  # the default kills a worker that is only slow to load
+            callback_notify=_stop_if_orphaned if workers > 1 else None,
+            timeout_notify=0,
+        )
+
+    def serve(self, settings: Settings) -> None:
+        """Serve until SIGTERM or SIGINT, then finish the requests that are under way and return."""
+        Edge(settings)  # a bad URL is an error here, not a crash in each worker
+        config = self._configure(partial(_load, settings))
+        log.info("Listening", extra={"facts": {"url": self.url, "workers": config.workers}})
+        # Once it has stopped, uvicorn raises the signal again, which by default would end us with a failure.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        with suppress(KeyboardInterrupt):
+            if config.workers == 1:
+                uvicorn.Server(config).run([self._listener])
+            else:
+                with tempfile.TemporaryDirectory(prefix="pgperimeter-metrics-") as shared:
+                    os.environ["PROMETHEUS_MULTIPROC_DIR"] = shared
+                    Multiprocess(config, sockets=[self._listener]).run()
+        log.info("Stopped")
+
+
+def _load(settings: Settings) -> ASGIApp:
+    app = create_app(settings)
+    gc.freeze()  # or every full collection would walk all the libraries, with requests waiting
+    return app
+
+
+async def _stop_if_orphaned() -> None:
+    """A worker whose supervisor was killed would keep the port from the next gateway."""
+    supervisor = multiprocessing.parent_process()
+    if supervisor and not supervisor.is_alive():
+        signal.raise_signal(signal.SIGTERM)
