@@ -1,9 +1,11 @@
 """The pgTAP suite runs under `selftest` and under pg_prove, and a failure is never missed."""
 
 import json
+import os
 import subprocess
 
 import pytest
+from psycopg.conninfo import conninfo_to_dict
 
 from pgperimeter.errors import PerimeterError
 from pgperimeter.selftest import pgtap_database, run_suite
@@ -34,8 +36,11 @@ def test_selftest_says_what_the_login_lacks(cli, login):
 
 def test_plain_pg_prove_runs_the_suite(require_program, database_url):
     with pgtap_database(database_url) as url:
-        command = [require_program("pg_prove"), "--dbname", url, "-r", "--ext", ".sql", SUITE]
-        done = subprocess.run(command, capture_output=True, text=True)
+        # pg_prove splits its options at "=", so it cannot be given this URL.
+        env = {f"PG{name.upper()}": value for name, value in conninfo_to_dict(url).items()}
+        env["PGDATABASE"] = env.pop("PGDBNAME")
+        command = [require_program("pg_prove"), "-r", "--ext", ".sql", SUITE]
+        done = subprocess.run(command, env={**os.environ, **env}, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert f"Files={FILES}," in done.stdout
 
