@@ -79,14 +79,11 @@ RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_
 DECLARE
     v_state perimeter_private.states := perimeter_private.lock_tenant(tenant_id);
     v_act perimeter_private.threat_acts := perimeter_private.pending_act(tenant_id, seq);
-    v_throttle perimeter_private.gate_refusal;
 BEGIN
     UPDATE perimeter_private.threat_acts AS a SET confirmed = true
     WHERE a.tenant_id = v_act.tenant_id AND a.seq = v_act.seq;
     IF v_act.seconds IS NOT NULL THEN
-        v_throttle.type := 'abuse.throttled';
-        v_throttle.agent_id := v_act.agent_id;
-        PERFORM perimeter_private.tally(tenant_id, perimeter_private.clock(), ARRAY[v_throttle]);
+        PERFORM perimeter_private.tally(tenant_id, v_act.agent_id, perimeter_private.clock(), throttles => 1);
     END IF;
     PERFORM perimeter_private.save_state(v_state);
 END;

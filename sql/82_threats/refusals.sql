@@ -11,10 +11,6 @@ BEGIN
     EXCEPTION WHEN data_exception THEN
         PERFORM perimeter_private.bad_argument('refusals', 'has a bad element: ' || left(SQLERRM, 120));
     END;
-    PERFORM
-        perimeter_private.checked_id('agent_id', r.agent_id),
-        perimeter_private.check_choice('type', r.type, '{dispatch.blocked_by_threat, dispatch.identity_mismatch}')
-    FROM (SELECT DISTINCT u.agent_id, u.type FROM unnest(v_refusals) AS u) AS r;
     RETURN v_refusals;
 END;
 $$;
@@ -26,21 +22,23 @@ DECLARE
     v_now timestamptz := perimeter_private.clock();
     v_refusals perimeter_private.gate_refusal[] := perimeter_private.checked_refusals(refusals);
 BEGIN
-    PERFORM perimeter_private.tally(tenant_id, v_now, v_refusals);
+    PERFORM perimeter_private.tally(
+        tenant_id, perimeter_private.checked_id('agent_id', r.agent_id), v_now,
+        quarantines => count(*) FILTER (WHERE r.began), blocked => count(*)
+    )
+    FROM unnest(v_refusals) AS r GROUP BY r.agent_id;
     -- What a refused caller claimed is cut short, never rejected: it must not keep the batch unsealed.
     RETURN perimeter_private.seal_all(v_state, v_now, ARRAY(
-        SELECT (r.type, jsonb_strip_nulls(jsonb_build_object(
+        SELECT ('dispatch.blocked_by_threat', jsonb_strip_nulls(jsonb_build_object(
             'agent_id', r.agent_id, 'user_id', left(r.user_id, 255), 'key_id', r.key_id,
-            'message', left(r.message, 255), 'retry_after', r.retry_after, 'began', r.began,
-            'claimed_agent', left(r.claimed_agent, 255), 'claimed_user', left(r.claimed_user, 255)
-        )), null)::perimeter_private.event
+            'message', left(r.message, 255), 'retry_after', r.retry_after, 'began', r.began
+        )), 'key:' || r.key_id::text)::perimeter_private.event
         FROM unnest(v_refusals) AS r
     ));
 END;
 $$;
 
 COMMENT ON FUNCTION perimeter.seal_refusals IS
-'Seals up to 1000 refusals that were made before SQL''s gates, in order, and returns the last `seq`. Each has an
-`agent_id` and a `type`, `dispatch.blocked_by_threat` or `dispatch.identity_mismatch`, and may have `user_id`,
-`key_id`, `message`, `retry_after`, `began`, `claimed_agent` and `claimed_user`.';
+'Seals up to 1000 refusals of the Redis gate as `dispatch.blocked_by_threat`, in order, and returns the last `seq`.
+Each has an `agent_id`, and may have `user_id`, `key_id`, `message`, `retry_after` and `began`.';
 GRANT EXECUTE ON FUNCTION perimeter.seal_refusals TO perimeter_service;

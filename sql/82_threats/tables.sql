@@ -25,16 +25,14 @@ CREATE TABLE perimeter_private.threat_tallies (
     agent_id text NOT NULL,
     quarantines bigint NOT NULL,
     blocked bigint NOT NULL,
-    mismatches bigint NOT NULL,
     throttles bigint NOT NULL,
     updated_at timestamptz NOT NULL,
     PRIMARY KEY (tenant_id, hour, agent_id)
 );
 
--- One element of seal_refusals. All but `type` become the event's data.
+-- One element of seal_refusals, which becomes its event's data.
 CREATE TYPE perimeter_private.gate_refusal AS (
-    type text, agent_id text, user_id text, key_id uuid, message text, retry_after integer, began boolean,
-    claimed_agent text, claimed_user text
+    agent_id text, user_id text, key_id uuid, message text, retry_after integer, began boolean
 );
 
 CREATE TYPE perimeter.incident AS (

@@ -2,27 +2,18 @@ CREATE OR REPLACE FUNCTION perimeter_private.tally_hour(moment timestamptz)
 RETURNS timestamptz LANGUAGE sql STABLE
 RETURN date_trunc('hour', moment, 'UTC');
 
--- Counts events in the hour's tallies. A throttle is passed as one whose type is abuse.throttled.
 CREATE OR REPLACE FUNCTION perimeter_private.tally(
-    tenant_id text, moment timestamptz, events perimeter_private.gate_refusal[]
+    tenant_id text, agent_id text, moment timestamptz,
+    quarantines bigint DEFAULT 0, blocked bigint DEFAULT 0, throttles bigint DEFAULT 0
 )
 RETURNS void LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 BEGIN
-    INSERT INTO perimeter_private.threat_tallies AS t (
-        tenant_id, hour, agent_id, quarantines, blocked, mismatches, throttles, updated_at
-    )
-    SELECT
-        tenant_id, perimeter_private.tally_hour(moment), e.agent_id,
-        count(*) FILTER (WHERE e.began),
-        count(*) FILTER (WHERE e.type = 'dispatch.blocked_by_threat'),
-        count(*) FILTER (WHERE e.type = 'dispatch.identity_mismatch'),
-        count(*) FILTER (WHERE e.type = 'abuse.throttled'),
-        moment
-    FROM unnest(events) AS e GROUP BY e.agent_id
+    INSERT INTO perimeter_private.threat_tallies AS t
+        (tenant_id, hour, agent_id, quarantines, blocked, throttles, updated_at)
+    VALUES (tenant_id, perimeter_private.tally_hour(moment), agent_id, quarantines, blocked, throttles, moment)
     ON CONFLICT ON CONSTRAINT threat_tallies_pkey DO UPDATE SET
-        quarantines = t.quarantines + excluded.quarantines, blocked = t.blocked + excluded.blocked,
-        mismatches = t.mismatches + excluded.mismatches, throttles = t.throttles + excluded.throttles;
+        quarantines = t.quarantines + quarantines, blocked = t.blocked + blocked, throttles = t.throttles + throttles;
 END;
 $$;
 
@@ -53,10 +44,12 @@ BEGIN
             ) AS place
         FROM perimeter_private.states AS s
         CROSS JOIN LATERAL (
-            SELECT t.agent_id, t.quarantines, t.blocked, t.mismatches, 0 AS refused, t.throttles, t.updated_at AS last_at
+            SELECT t.agent_id, t.quarantines, t.blocked, 0 AS mismatches, 0 AS refused, t.throttles,
+                t.updated_at AS last_at
             FROM perimeter_private.threat_tallies AS t WHERE t.tenant_id = s.tenant_id AND t.hour >= v_since
             UNION ALL
-            SELECT r.agent_id, 0, 0, 0, count(*), 0, max(r.created_at)
+            SELECT r.agent_id, 0, 0, count(*) FILTER (WHERE r.reason = 'identity_mismatch'),
+                count(*) FILTER (WHERE r.reason <> 'identity_mismatch'), 0, max(r.created_at)
             FROM perimeter_private.runs AS r
             WHERE r.tenant_id = s.tenant_id AND r.created_at >= v_since
                 AND r.detail IS NOT NULL AND NOT r.admitted AND r.agent_id IS NOT NULL
@@ -73,5 +66,5 @@ $$;
 
 COMMENT ON FUNCTION perimeter.abuse_queue IS
 'Agents of every tenant, by quarantines and then by refusals, since the start of the hour `hours` ago. `blocked`
-counts the Redis gate''s refusals, `mismatches` those of identity, and `refused` those of the SQL gates.';
+counts the Redis gate''s refusals, `mismatches` those of identity, and `refused` those of the other SQL gates.';
 GRANT EXECUTE ON FUNCTION perimeter.abuse_queue TO perimeter_operator;

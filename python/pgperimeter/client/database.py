@@ -19,6 +19,7 @@ from psycopg.rows import dict_row
 from psycopg.sql import Literal
 from psycopg_pool import AsyncConnectionPool, ConnectionPool, PoolClosed, PoolTimeout
 
+from pgperimeter._plans import run, run_async
 from pgperimeter.client import values
 from pgperimeter.client.connections import (
     VERSION_QUERY,
@@ -30,7 +31,6 @@ from pgperimeter.client.connections import (
 )
 from pgperimeter.client.plan import AnyConnection, Params, Pause, Plan, Rows, Statement, T
 from pgperimeter.errors import BadArgument, PerimeterError, Unavailable, translate
-from pgperimeter.quarantine import plans
 
 # The pool's own backoff grows to minutes. Instead it gives up this soon, and waiting callers, who look
 # up this often, start it again.
@@ -146,7 +146,7 @@ class Database(_Database[threading.Semaphore]):
 
     def perform(self, plan: Plan[T]) -> T:
         """Carry out a plan."""
-        return plans.run(plan, self._step)
+        return run(plan, self._step)
 
     def close(self) -> None:
         """Close the pool."""
@@ -219,7 +219,7 @@ class AsyncDatabase(_Database[asyncio.Semaphore]):
 
     async def perform(self, plan: Plan[T]) -> T:
         """Carry out a plan."""
-        return await plans.run_async(plan, self._step)
+        return await run_async(plan, self._step)
 
     async def close(self) -> None:
         """Close the pool."""

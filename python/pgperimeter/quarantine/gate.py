@@ -4,13 +4,13 @@ import logging
 from collections.abc import Mapping
 from typing import Any, Generic, Self, TypeVar
 
+from pgperimeter._plans import run, run_async
 from pgperimeter.errors import BadArgument, Unavailable
 from pgperimeter.quarantine import operations
 from pgperimeter.quarantine.alarm import Alarm
 from pgperimeter.quarantine.async_link import AsyncLink
 from pgperimeter.quarantine.keys import ApiKey
 from pgperimeter.quarantine.link import Link
-from pgperimeter.quarantine.plans import run, run_async
 from pgperimeter.quarantine.results import ALLOWED, SKIPPED, Threat, Verdict, whole_seconds
 from pgperimeter.quarantine.scripts import Request
 

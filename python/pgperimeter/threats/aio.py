@@ -6,12 +6,12 @@ from contextlib import suppress
 from typing import Any, Self
 from uuid import UUID
 
+from pgperimeter._plans import run_async
 from pgperimeter.client.background import Background
 from pgperimeter.client.database import AsyncDatabase
 from pgperimeter.errors import Unavailable
 from pgperimeter.quarantine import ApiKey, AsyncQuarantine, Threat, Verdict, operations
 from pgperimeter.quarantine.gate import DEADLINE_SECONDS
-from pgperimeter.quarantine.plans import run_async
 from pgperimeter.threats import acts, review, steps
 from pgperimeter.threats.guard import Guard
 from pgperimeter.threats.limits import Limits
@@ -95,20 +95,6 @@ class AsyncThreats:
     ) -> Verdict:
         """See `Threats.check`."""
         return await run_async(self._guard.check(tenant, agent, user, key_id), self._runtime.perform)
-
-    async def seal_identity_mismatch(
-        self,
-        tenant: str,
-        agent: str | ApiKey,
-        *,
-        key_id: UUID | str | None = None,
-        claimed_agent: str | None = None,
-        claimed_user: str | None = None,
-    ) -> None:
-        """Seal the refusal of a caller who claimed to be someone else. `agent` is who the gate counted."""
-        claims = {"claimed_agent": claimed_agent, "claimed_user": claimed_user}
-        plan = self._guard.seal("dispatch.identity_mismatch", tenant, agent, key_id, {}, **claims)
-        await run_async(plan, self._runtime.perform)
 
     async def limits(self, tenant: str) -> Limits:
         """See `Threats.limits`."""

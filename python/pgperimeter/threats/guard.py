@@ -9,12 +9,12 @@ from pgperimeter.errors import PerimeterError, Unavailable
 from pgperimeter.quarantine import ApiKey, Verdict, operations
 from pgperimeter.quarantine.alarm import Alarm
 from pgperimeter.quarantine.gate import UNRESTORED
-from pgperimeter.quarantine.keys import subject_of, tenant_keys
+from pgperimeter.quarantine.keys import tenant_keys
 from pgperimeter.threats import acts
 from pgperimeter.threats.flights import Flights
 from pgperimeter.threats.limits import LimitsCache
 from pgperimeter.threats.sealer import Sealer
-from pgperimeter.threats.steps import Check, Plan, Row, Runtime, T
+from pgperimeter.threats.steps import Check, Plan, Runtime, T
 
 _NO_LIMIT = {"spike_limit": operations.LARGEST}
 _RESTORE_PATIENCE_SECONDS = 5.0
@@ -48,26 +48,17 @@ class Guard:
             if verdict is UNRESTORED and agent in (yield from self._restore(tenant)):
                 verdict = yield step
         if not verdict.allowed:
-            facts = {"message": verdict.message, "retry_after": verdict.retry_after, "began": verdict.began}
-            yield from self.seal("dispatch.blocked_by_threat", tenant, agent, key_id, facts, user_id=user)
+            key_id = agent.key_id if isinstance(agent, ApiKey) else key_id
+            refusal = {
+                "agent_id": str(agent),
+                "user_id": user and storable(user[:255]),  # unchecked words, which must not fail a batch
+                "key_id": key_id and str(key_id),
+                "message": verdict.message,
+                "retry_after": verdict.retry_after,
+                "began": verdict.began,
+            }
+            yield from self.sealer.seal(tenant, refusal)
         return cast(Verdict, verdict)
-
-    def seal(
-        self,
-        event_type: str,
-        tenant: str,
-        agent: str | ApiKey,
-        key_id: UUID | str | None,
-        facts: Row,
-        **claims: str | None,
-    ) -> Plan[None]:
-        """Seal a refusal. The claims are a caller's unchecked words."""
-        subject_of(agent)  # one malformed id must not fail a whole batch
-        key_id = agent.key_id if isinstance(agent, ApiKey) else key_id
-        texts = {
-            name: storable(str(text)[:255]) for name, text in {"key_id": key_id, **claims}.items() if text
-        }
-        yield from self.sealer.seal(tenant, {"type": event_type, "agent_id": str(agent), **facts, **texts})
 
     def read(self, tenant: str, plan: Plan[T]) -> Plan[T]:
         """Read from Redis for a tenant in the login's reach, once its stored throttles are there."""

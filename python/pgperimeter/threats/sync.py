@@ -5,11 +5,11 @@ from time import monotonic
 from typing import Any, Self
 from uuid import UUID
 
+from pgperimeter._plans import run
 from pgperimeter.client.database import Database
 from pgperimeter.errors import Unavailable
 from pgperimeter.quarantine import ApiKey, Quarantine, Threat, Verdict, operations
 from pgperimeter.quarantine.gate import DEADLINE_SECONDS
-from pgperimeter.quarantine.plans import run
 from pgperimeter.threats import acts, review, steps
 from pgperimeter.threats.guard import Guard
 from pgperimeter.threats.limits import Limits

@@ -50,10 +50,9 @@ SELECT perimeter.seal_failed_write('tap_acme', perimeter.seal_release('tap_acme'
 SELECT is((pg_temp.told('slow'))[2], 'throttle 0 60', 'and a release that failed ends none');
 
 SELECT pg_temp.block(1, true, 'sly'), perimeter.seal_refusals('tap_acme', jsonb_build_array(
-    jsonb_build_object('type', 'dispatch.blocked_by_threat', 'agent_id', 'sly', 'user_id', '"began": true'),
-    jsonb_build_object('type', 'dispatch.identity_mismatch', 'agent_id', 'sly')
+    jsonb_build_object('agent_id', 'sly', 'user_id', '"began": true')
 ));
-SELECT is(pg_temp.told('sly'), '{spike 2 300}', 'neither a user''s name nor an identity refusal changes the story');
+SELECT is(pg_temp.told('sly'), '{spike 2 300}', 'a user''s name cannot change the story');
 SELECT pg_temp.rejects($$SELECT perimeter.agent_incidents('tap_acme', NULL)$$, 'agent_id');
 
 SELECT * FROM finish();

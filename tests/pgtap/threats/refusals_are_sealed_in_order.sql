@@ -1,18 +1,18 @@
 BEGIN;
 \ir ../helpers.psql
 \ir helpers.psql
-SELECT plan(15);
+SELECT plan(14);
 SELECT perimeter.create_tenant('tap_acme');
 
 SELECT is(perimeter.seal_refusals('tap_acme', jsonb_build_array(
-    '{"type": "dispatch.blocked_by_threat", "agent_id": "a", "user_id": "ann", "retry_after": 300, "began": true}'::jsonb,
-    jsonb_build_object('type', 'dispatch.identity_mismatch', 'agent_id', 'b', 'claimed_agent', repeat('x', 999), 'payload', 1)
+    '{"agent_id": "a", "user_id": "ann", "retry_after": 300, "began": true}'::jsonb,
+    jsonb_build_object('agent_id', 'b', 'user_id', repeat('x', 999), 'payload', 1)
 )), 3::bigint, 'the last seq is returned');
 SELECT results_eq(
     $$SELECT type, data FROM perimeter.audit WHERE tenant_id = 'tap_acme' AND seq > 1 ORDER BY seq$$,
     $$VALUES
         ('dispatch.blocked_by_threat', '{"agent_id": "a", "user_id": "ann", "retry_after": 300, "began": true}'::jsonb),
-        ('dispatch.identity_mismatch', jsonb_build_object('agent_id', 'b', 'claimed_agent', repeat('x', 255)))$$,
+        ('dispatch.blocked_by_threat', jsonb_build_object('agent_id', 'b', 'user_id', repeat('x', 255)))$$,
     'each is one event, with claims cut short and nothing but the known fields'
 );
 SELECT is(pg_temp.block(1000), 1003::bigint, 'a batch may hold 1000');
@@ -21,10 +21,8 @@ SELECT pg_temp.rejects('SELECT pg_temp.block(1001)', 'refusals');
 SELECT pg_temp.rejects(format('SELECT perimeter.seal_refusals(%L, %L)', 'tap_acme', refusals), argument)
 FROM (VALUES
     (NULL, 'refusals'), ('{}', 'refusals'), ('[]', 'refusals'), ('[1]', 'refusals'),
-    ('[{"type": "dispatch.blocked_by_threat", "agent_id": "a", "retry_after": "soon"}]', 'refusals'),
-    ('[{"type": "dispatch.blocked_by_threat"}]', 'agent_id'),
-    ('[{"agent_id": "a"}]', 'type'),
-    ('[{"type": "dispatch.blocked_by_threat", "agent_id": "a"}, {"type": "threat.released", "agent_id": "a"}]', 'type')
+    ('[{"agent_id": "a", "retry_after": "soon"}]', 'refusals'),
+    ('[{}]', 'agent_id'), ('[{"agent_id": "a"}, {"agent_id": ""}]', 'agent_id')
 ) AS bad (refusals, argument);
 
 SELECT is(pg_temp.sealed(), 1003, 'a bad batch seals nothing');

@@ -115,13 +115,6 @@ async def test_refusals_past_the_queues_bound_stand_and_are_counted(edge, db, ac
     assert "not sealed" in caplog.text
 
 
-async def test_an_identity_refusal_is_sealed_with_what_was_claimed(edge, db, acme):
-    key_id = uuid4()
-    await edge.seal_identity_mismatch("acme", "a", key_id=key_id, claimed_agent="b\0")
-    [event] = events(db, "dispatch.identity_mismatch")
-    assert event["data"] == {"agent_id": "a", "key_id": str(key_id), "claimed_agent": "b\ufffd"}
-
-
 def test_a_counted_api_key_is_sealed_listed_and_released_under_one_name(service, operator, db):
     key = ApiKey(uuid4())
     assert [service.check("acme", key).allowed for _ in range(3)] == [True, True, False]
