@@ -57,11 +57,14 @@ def _judge(file: str, done: subprocess.CompletedProcess[str]) -> Outcome:
     lines = done.stdout.splitlines()
     results = [line for line in lines if re.match(r"(not )?ok \d", line)]
     passed = sum(line.startswith("ok") for line in results)
+    plans = [line for line in lines if re.match(r"1\.\.\d", line)]
     problems = []
     if passed < len(results):
         problems += [line for line in lines if line.startswith(("not ok", "#"))]
     if done.returncode:
         problems += done.stderr.splitlines() or [f"psql ended with status {done.returncode}"]
-    elif not results or f"1..{len(results)}" not in lines:
-        problems.append(f"{len(results)} assertions ran, which is not what the file planned")
+    elif not results or plans != [f"1..{len(results)}"]:
+        problems.append(
+            f"{len(results)} assertions ran, but the file planned {' and '.join(plans) or 'none'}"
+        )
     return Outcome(file, passed, problems)

@@ -51,16 +51,18 @@ def test_every_kind_of_failure_is_reported(postgres, database_url, tmp_path):
         "error.sql": "SELECT plan(1); SELECT pass(); SELECT 1 / 0;",
         "good.sql": "SELECT plan(1); SELECT pass();",
         "short.sql": "SELECT plan(2); SELECT pass();",
+        "twice.sql": "SELECT no_plan(); SELECT pass(); SELECT '1..0'; SELECT finish();",
         "wrong.sql": "SELECT plan(1); SELECT is(1, 2, 'arithmetic');",
     }
     for name, body in bodies.items():
         (tmp_path / name).write_text(f"BEGIN; {body} ROLLBACK;")
     outcomes = run_suite(database_url, postgres.bindir / "psql", [tmp_path])
-    empty, error, good, short, wrong = ("\n".join(outcome.problems) for outcome in outcomes)
+    empty, error, good, short, twice, wrong = ("\n".join(outcome.problems) for outcome in outcomes)
     assert "0 assertions ran" in empty
     assert "division by zero" in error
     assert good == ""
-    assert "planned" in short
+    assert "planned 1..2" in short
+    assert "planned 1..0 and 1..1" in twice
     assert "not ok 1 - arithmetic" in wrong
 
 
