@@ -1,0 +1,77 @@
+"""Launches that arrive together get no more than they would one by one."""
+
+import multiprocessing
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from decimal import Decimal
+
+import pytest
+
+from .helpers import Session, at_once, in_background, wait_until_blocked
+
+
+def reasons(decisions):
+    return Counter(decision.reason or "admitted" for decision in decisions)
+
+
+@pytest.mark.parametrize(
+    ("limits", "reason"),
+    [
+        ({"burst": 5, "refill_per_second": 0}, "rate_limited"),
+        ({"window_launches": 5}, "circuit_open"),
+        ({"max_open_runs": 5}, "too_many_runs"),
+    ],
+)
+def test_a_limit_of_five_admits_five_of_twenty_for_a_new_user(owner, services, clock, limits, reason):
+    clock.set("2026-03-10T12:00")
+    owner.call("set_limits", "acme", limits)
+    assert reasons(at_once(owner, services(20), Session.admit)) == {"admitted": 5, reason: 15}
+    trips = owner.value("SELECT count(*) FROM perimeter.audit WHERE type = 'circuit.opened'")
+    assert trips == (reason == "circuit_open")
+    owner.assert_consistent()
+
+
+@pytest.mark.parametrize("scope", ["tenant", "user", "agent"])
+def test_a_budget_admits_only_the_holds_that_fit(owner, services, scope):
+    owner.call("set_budget", "acme", "cap", "1.00", "total", scope)
+    decisions = at_once(owner, services(20), lambda s: s.admit(agent_id="intake", max_cost="0.30"))
+    assert reasons(decisions) == {"admitted": 3, "over_budget": 17}
+    assert owner.value("SELECT held FROM perimeter.budgets") == Decimal("0.90")
+    owner.assert_consistent()
+
+
+def test_batches_share_a_budget_exactly(owner, services):
+    owner.call("set_budget", "acme", "cap", "1.00", "total")
+    batch = [{"user_id": f"u{n}", "max_cost": "0.05"} for n in range(7)]
+    answers = at_once(owner, services(8), lambda s: s.call("admit_many", "acme", batch))
+    assert reasons(d for answer in answers for d in answer) == {"admitted": 20, "over_budget": 36}
+    owner.assert_consistent()
+
+
+def _hold_on_many_connections(url, count, pids):
+    def hold(session):
+        with session:
+            return session.admit(max_cost="0.05").admitted
+
+    sessions = [Session.open(url) for _ in range(count)]
+    pids.put([session.info.backend_pid for session in sessions])
+    return [future.result() for future in [in_background(hold, session) for session in sessions]]
+
+
+def test_a_hundred_holds_from_four_processes_admit_exactly_twenty(owner, service_url):
+    owner.call("set_budget", "acme", "cap", "1.00", "total")
+    spawn = multiprocessing.get_context("spawn")
+    with spawn.Manager() as manager, ProcessPoolExecutor(4, spawn) as pool:
+        pids = manager.Queue()
+        owner.lock_tenant()
+        try:
+            futures = [pool.submit(_hold_on_many_connections, service_url, 25, pids) for _ in range(4)]
+            wait_until_blocked(owner, [pid for _ in futures for pid in pids.get(timeout=120)], futures)
+        finally:
+            owner.rollback()
+        assert Counter(admitted for future in futures for admitted in future.result()) == {
+            True: 20,
+            False: 80,
+        }
+    assert owner.execute("SELECT held, remaining FROM perimeter.budgets").fetchall() == [(1, 0)]
+    owner.assert_consistent()
