@@ -13,16 +13,16 @@ import psycopg
 from invoke.context import Context
 from invoke.exceptions import Exit
 from invoke.tasks import task
-from tooling import ROOT, plpgsql
-from tooling import reference as sql_reference
-from tooling.revision import Migrations
-from tooling.server import server_with_owner
 
 from pgperimeter.cli.selftest import report
 from pgperimeter.doctor._drift import record_fingerprints
 from pgperimeter.errors import PerimeterError
 from pgperimeter.schema import scratch_database
 from pgperimeter.selftest import run_suite
+from tooling import ROOT, plpgsql
+from tooling import reference as sql_reference
+from tooling.revision import Migrations
+from tooling.server import server_with_owner
 
 _POSTGRES_HELP = {"postgres": "Major version of PostgreSQL, 15 to 18. Default: the newest installed."}
 
@@ -45,6 +45,12 @@ def test(c: Context, postgres: str = "") -> None:
 def pgtap(c: Context, postgres: str = "") -> None:
     """Run the pgTAP suite, or the files and directories given."""
     _run_pgtap(*_version_and_rest(postgres))
+
+
+@task
+def drill(c: Context) -> None:
+    """Inject faults under load, and check that nothing is lost. Takes --short, --faults, --runs, --seed."""
+    _become("drills", *_forwarded())
 
 
 @task

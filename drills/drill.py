@@ -1,0 +1,100 @@
+"""The course of a drill: load, fault, recovery and check, again and again."""
+
+import random
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from statistics import median
+
+from drills import DrillFailed
+from drills.checks import broken_promises
+from drills.faults import FAULTS
+from drills.rig import LAUNCHERS, Rig
+from drills.waiting import wait_for
+
+_OUTCOMES = """
+    SELECT concat_ws(' ', coalesce(reason, status), '(' || (detail ->> 'scope') || ')'), count(*)
+    FROM perimeter.runs GROUP BY 1 ORDER BY 2 DESC
+"""
+
+
+class Drill:
+    """Strikes a running rig until there have been enough faults and enough admitted runs."""
+
+    def __init__(self, rig: Rig, seed: int) -> None:
+        self._rig, self._dice = rig, random.Random(seed)
+        self._recoveries: dict[str, list[float]] = defaultdict(list)
+        self._journalled: dict[str, Counter[str]] = {}
+
+    def run(self, faults: int, runs: int) -> None:
+        """Print a line for each fault, then the figures. Raises `DrillFailed`."""
+        self._rig.wait_for_flow()
+        for number, fault in enumerate(self._schedule(), 1):
+            self._wait_for_runs(min(runs, runs * number // faults))
+            seconds = self._strike(fault, number)
+            admitted = self._totals()["admitted"]
+            print(f"{number:4} {fault:16} back in {seconds:4.1f} s, {admitted:7,} runs", flush=True)
+            if number >= faults and admitted >= runs:
+                break
+        self._check_everything()
+
+    def _schedule(self) -> Iterator[str]:
+        while True:
+            yield from self._dice.sample(list(FAULTS), len(FAULTS))
+
+    def _totals(self) -> Counter[str]:
+        return sum(self._journalled.values(), Counter())
+
+    def _wait_for_runs(self, wanted: int) -> None:
+        """Spread the runs over the faults, and strike at no fixed point of any actor's cycle."""
+        missing = wanted - self._totals()["admitted"]
+        journal, tenant = self._rig.journal, self._rig.tenants[0]
+        while sum(entry.kind == "admitted" for entry in journal.read(tenant)) < missing:
+            self._rig.wait_for_flow()
+        time.sleep(self._dice.uniform(0, 0.2))
+
+    def _strike(self, fault: str, number: int) -> float:
+        """Inject a fault and check the tenants that it struck. Returns the seconds until the load was back."""
+        struck, started = self._rig.tenants, time.monotonic()
+        try:
+            FAULTS[fault](self._rig, self._dice)
+            self._rig.wait_for_flow()
+            self._recoveries[fault].append(time.monotonic() - started)
+            # A launcher makes one call at a time, so one that works for the new tenants is done with the old.
+            self._rig.change_tenants(number)
+            self._rig.wait_for_flow()
+            self._check(struck)
+        except DrillFailed as failure:
+            raise DrillFailed(f"after fault {number} ({fault}): {failure}") from None
+        return self._recoveries[fault][-1]
+
+    def _check(self, tenants: list[str]) -> None:
+        with self._rig.pair.connect() as db:
+            for tenant in tenants:
+                entries = self._rig.journal.read(tenant)
+                if found := broken_promises(db, tenant, entries):
+                    raise DrillFailed("\n".join([f"{tenant} has {len(found)} broken promises", *found[:20]]))
+                self._journalled[tenant] = Counter(entry.kind for entry in entries)
+
+    def _check_everything(self) -> None:
+        """With every run ended, check all tenants again: a later fault must not have undone earlier work."""
+        for name in LAUNCHERS:
+            self._rig.kill(name)
+        with self._rig.pair.connect() as db:
+            # These last tenants met no fault, and their launchers' journals have been cut short.
+            for tenant in self._rig.tenants:
+                db.execute("SELECT perimeter.delete_tenant(%s)", [tenant])
+            query = "SELECT 1 FROM perimeter.circuits WHERE open_runs > 0"
+            wait_for("the gateway to expire abandoned runs", lambda: not db.execute(query).fetchone())
+            self._check(list(self._journalled))
+            outcomes = dict(db.execute(_OUTCOMES).fetchall())
+        self._report(outcomes)
+        if not {"over_budget (user)", "over_budget (tenant)"} <= outcomes.keys():
+            raise DrillFailed("a budget never refused a launch, so it was not put to the test")
+
+    def _report(self, outcomes: dict[str, int]) -> None:
+        print(f"\n{'fault':16} {'times':>5}  seconds until the load was back")
+        for fault, seconds in sorted(self._recoveries.items()):
+            print(f"{fault:16} {len(seconds):5}  median {median(seconds):.1f}, most {max(seconds):.1f}")
+        for title, counts in (("Journalled", self._totals()), ("In the database", outcomes)):
+            print(f"{title}: {', '.join(f'{count:,} {name}' for name, count in counts.items())}")

@@ -1,0 +1,53 @@
+"""The faults. Each strikes, does what an operator would do about it, and returns."""
+
+import os
+import random
+import signal
+from collections.abc import Callable
+
+from drills.rig import WORKERS, Rig
+
+
+def _kill_gateway(rig: Rig, dice: random.Random) -> None:
+    rig.kill("gateway")
+    rig.start("gateway")
+
+
+def _kill_worker(rig: Rig, dice: random.Random) -> None:
+    worker = dice.choice(WORKERS)
+    rig.kill(worker)
+    rig.start(worker)
+
+
+def _kill_postgres(rig: Rig, dice: random.Random) -> None:
+    rig.pair.primary.kill()
+    rig.pair.primary.start()
+    rig.pair.wait_for_standby()
+
+
+def _promote_standby(rig: Rig, dice: random.Random) -> None:
+    rig.pair.primary.kill()
+    rig.pair.promote()
+    rig.pair.rebuild_standby()
+
+
+def _restart_redis(rig: Rig, dice: random.Random) -> None:
+    rig.redis.kill()
+    rig.wait_for_flow()  # the gate fails open
+    rig.redis.start()
+
+
+def _freeze_redis(rig: Rig, dice: random.Random) -> None:
+    os.kill(rig.redis.pid, signal.SIGSTOP)
+    rig.wait_for_flow()
+    os.kill(rig.redis.pid, signal.SIGCONT)
+
+
+FAULTS: dict[str, Callable[[Rig, random.Random], None]] = {
+    "kill gateway": _kill_gateway,
+    "kill worker": _kill_worker,
+    "kill PostgreSQL": _kill_postgres,
+    "promote standby": _promote_standby,
+    "restart Redis": _restart_redis,
+    "freeze Redis": _freeze_redis,
+}

@@ -1,0 +1,145 @@
+"""The servers and processes of a drill, and the tenants that they work for."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from psycopg.types.json import Jsonb
+
+from drills import DrillFailed
+from drills.journal import Journal
+from drills.load import TARGETS
+from drills.pair import Pair
+from drills.waiting import wait_for
+from pgperimeter.local import LocalRedis
+from pgperimeter.local._host import free_port
+from pgperimeter.schema import migrate
+from tooling import ROOT
+
+LAUNCHERS = ("direct-1", "direct-2", "batch-1", "dispatch-1", "dispatch-2")
+WORKERS = ("worker-1", "worker-2")
+
+_LOGINS = {"service": "perimeter_service, perimeter_all_tenants", "gateway": "perimeter_operator"}
+_LIMITS = {
+    "burst": 10**6,
+    "window_spend": None,
+    "window_launches": None,
+    "max_open_runs": None,
+    "run_timeout_seconds": 5,
+    "spike_window_seconds": 1,
+    "quarantine_seconds": 1,
+}
+# (budget's scope, its amount, share of the launches, spike limit). The first tenant always has new users
+# with money to spend. The second runs dry, and has agents quarantined.
+_TENANTS = (("user", "0.50", 9, 10**6), ("tenant", "1.00", 1, 60))
+_GIVEN = """
+    SELECT 'admitted', run_id::text FROM perimeter.runs WHERE tenant_id = %(tenant)s
+    UNION ALL
+    SELECT 'claimed', run_id::text FROM perimeter.runs WHERE tenant_id = %(tenant)s AND status <> 'queued'
+"""
+
+
+class Rig:
+    """Everything that a fault can strike. `tenants` are those that get the launches now."""
+
+    def __init__(self, directory: Path, seed: int, version: int | None) -> None:
+        self.pair = Pair(directory, version)
+        self.redis = LocalRedis(data_dir=directory / "redis")
+        self.journal = Journal(directory)
+        self.tenants: list[str] = []
+        self._directory, self._seed, self._gateway_port = directory, seed, free_port()
+        self._processes: dict[str, subprocess.Popen[bytes]] = {}
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        """Start the servers, install the schema and start the load. Stop them all at the end."""
+        with self.redis, contextlib.closing(self.pair):
+            self.pair.start()
+            migrate(self.pair.primary.url)
+            password = self.pair.primary.password
+            with self.pair.connect() as db:
+                for login, roles in _LOGINS.items():
+                    db.execute(f"CREATE ROLE {login} LOGIN PASSWORD '{password}' IN ROLE {roles}")
+            self.change_tenants(0)
+            try:
+                for name in ("gateway", *LAUNCHERS, *WORKERS):
+                    self.start(name)
+                yield
+            finally:
+                for name in list(self._processes):
+                    self.kill(name)
+
+    def start(self, name: str) -> None:
+        """Start the gateway or an actor."""
+        port = str(self._gateway_port)
+        if name == "gateway":
+            login, arguments = "gateway", ["pgperimeter", "serve", "--host", "127.0.0.1", "--port", port]
+        else:
+            login, arguments = "service", ["drills.load", name, str(self._directory), str(self._seed), port]
+        urls = {"PGPERIMETER_DATABASE_URL": self.pair.url(login), "PGPERIMETER_REDIS_URL": self.redis.url}
+        with (self._directory / f"{name}.log").open("ab") as log:
+            self._processes[name] = subprocess.Popen(
+                [sys.executable, "-m", *arguments],
+                cwd=ROOT,
+                env={"PATH": os.defpath, **urls},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+
+    def kill(self, name: str) -> None:
+        """kill -9 the gateway or an actor."""
+        process = self._processes.pop(name)
+        process.kill()
+        process.wait()
+
+    def change_tenants(self, number: int) -> None:
+        """Send all further launches to new tenants, so that no check has a long history to read."""
+        targets = []
+        with self.pair.connect() as db, db.transaction():
+            for scope, amount, share, spike_limit in _TENANTS:
+                tenant = f"{scope}-budget-{number}"
+                limits = Jsonb({**_LIMITS, "spike_limit": spike_limit})
+                db.execute("SELECT perimeter.create_tenant(%s, %s)", [tenant, limits])
+                db.execute(
+                    "SELECT perimeter.set_budget(%s, %s, %s, 'total', %s)", [tenant, scope, amount, scope]
+                )
+                [(key,)] = db.execute(
+                    "SELECT key FROM perimeter.create_key('agent', %s, any_user => true)", [tenant]
+                )
+                targets.append({"tenant": tenant, "share": share, "key": key})
+        draft = self._directory / f"{TARGETS}.new"
+        draft.write_text(json.dumps(targets))
+        draft.replace(self._directory / TARGETS)
+        self.tenants = [target["tenant"] for target in targets]
+
+    def wait_for_flow(self) -> None:
+        """Return once every actor has been given a run by an admission or claim made after this call."""
+        tenant = self.tenants[0]
+        with self.pair.connect() as db:
+            earlier = set(db.execute(_GIVEN, {"tenant": tenant}))
+        stalled = {*LAUNCHERS, *WORKERS}
+
+        def is_flowing() -> bool:
+            self._check_survivors()
+            stalled.difference_update(
+                entry.actor
+                for entry in self.journal.read(tenant)
+                if entry.kind in ("admitted", "claimed") and (entry.kind, entry.run_id) not in earlier
+            )
+            return not stalled
+
+        try:
+            wait_for("the load to flow", is_flowing)
+        except DrillFailed as failure:
+            raise DrillFailed(f"{failure}\nNo run for: {', '.join(sorted(stalled))}") from None
+
+    def _check_survivors(self) -> None:
+        for name, process in self._processes.items():
+            if process.poll() is not None:
+                log = (self._directory / f"{name}.log").read_text(errors="replace")
+                raise DrillFailed(f"{name} died on its own. Its log ends:\n{log[-2000:]}")
