@@ -1,0 +1,43 @@
+-- Every role against every function and view. One that is missing here fails the test.
+BEGIN;
+\ir ../helpers.psql
+SELECT plan(56);
+
+SELECT perimeter.create_tenant('tap_acme');
+
+CREATE TEMP TABLE rights (object name, roles text[]);
+INSERT INTO rights SELECT unnest(objects::name[]), roles::text[] FROM (VALUES
+    ('{admit,admit_many,claim,heartbeat,finish,maintain,authenticate,seal_refusals}', '{operator,service}'),
+    ('{set_consent}', '{admin,operator,service}'),
+    ('{runs,budgets,get_limits,schema_version,live_throttles,run_endings}', '{admin,auditor,operator,service}'),
+    ('{tenants,ledger,circuits,audit,spend_by_day,shadow_refusals,consents,keys,bindings,webhooks}', '{admin,auditor,operator}'),
+    ('{verify_chain,reconcile,agent_history,agent_incidents,read_chain}', '{admin,auditor,operator}'),
+    ('{create_key,revoke_key,reset_circuit,seal_release,confirm_write,seal_failed_write}', '{admin,operator}'),
+    ('{create_tenant,delete_tenant,set_limits,set_budget,drop_budget,bind_role,unbind_role}', '{operator}'),
+    ('{adjust,prune,seal_throttle,abuse_queue}', '{operator}'),
+    ('{add_webhook,remove_webhook,claim_alert,finish_alert}', '{operator}')
+) AS granted (objects, roles);
+
+SELECT pg_temp.make_role('tap_' || r, ('perimeter_' || r)::name) FROM unnest('{admin,all_tenants,auditor,operator,service}'::text[]) AS r;
+SELECT pg_temp.make_role('tap_nobody');
+
+-- The arguments are NULL: whatever else a call raises, it has got past the check of rights.
+SELECT is(ARRAY(
+    SELECT r FROM unnest('{admin,all_tenants,auditor,nobody,operator,service}'::text[]) AS r
+    WHERE pg_temp.outcome(statement, 'tap_' || r) <> '42501'
+), roles, 'who may use ' || object)
+FROM (
+    SELECT proname, format('SELECT %s(%s)', oid::regproc, array_to_string(array_fill('NULL'::text, ARRAY[pronargs]), ', '))
+    FROM pg_proc WHERE pronamespace = 'perimeter'::regnamespace
+    UNION ALL
+    SELECT relname, format('SELECT * FROM %s LIMIT 1', oid::regclass) FROM pg_class WHERE relnamespace = 'perimeter'::regnamespace AND relkind = 'v'
+) AS api (object, statement)
+FULL JOIN rights USING (object);
+
+SELECT is(pg_temp.outcome(statement, 'tap_operator'), '42501', 'not even an operator may ' || statement) FROM unnest(ARRAY[
+    'SELECT run_id FROM perimeter_private.runs', 'SELECT perimeter_private.clock()',
+    'UPDATE perimeter.tenants SET burst = 1', 'DELETE FROM perimeter.audit', 'CREATE TABLE perimeter.mine ()'
+]) AS statement;
+
+SELECT * FROM finish();
+ROLLBACK;

@@ -1,0 +1,46 @@
+-- The rules of access hold for every object, so that a new one cannot forget.
+BEGIN;
+\ir ../helpers.psql
+SELECT plan(9);
+
+\ir objects.psql
+
+SELECT is_empty('SELECT name FROM tenant_tables WHERE NOT relrowsecurity OR relforcerowsecurity', 'every tenant table has RLS, not forced');
+SELECT is_empty($$
+    SELECT name FROM tenant_tables AS t
+    WHERE ARRAY(SELECT pg_get_expr(polqual, polrelid) FROM pg_policy WHERE polrelid = t.oid) <> '{perimeter_private.can_see(tenant_id)}'
+$$, 'with one policy, which is one function call');
+SELECT volatility_is('perimeter_private', 'can_see', 'stable', 'and that function is stable');
+SELECT is_empty($$
+    SELECT name FROM relations WHERE relkind = 'v' AND (reloptions && '{security_invoker=true,security_invoker=on}') IS NOT TRUE
+$$, 'every view is security_invoker');
+SELECT is_empty($$
+    SELECT name FROM functions WHERE prosecdef AND ('search_path=pg_catalog, pg_temp' = ANY (proconfig)) IS NOT TRUE
+$$, 'every definer function pins search_path');
+SELECT is_empty($$
+    SELECT name::text FROM functions WHERE has_function_privilege('public', oid, 'EXECUTE')
+    UNION ALL
+    SELECT name::text FROM relations WHERE relkind IN ('r', 'v', 'S') AND (
+        has_any_column_privilege('public', oid, 'SELECT, INSERT, UPDATE, REFERENCES')
+        OR EXISTS (SELECT FROM aclexplode(relacl) WHERE grantee = 0)
+    )
+    UNION ALL
+    SELECT s FROM unnest('{perimeter,perimeter_private}'::text[]) AS s WHERE has_schema_privilege('public', s, 'USAGE, CREATE')
+$$, 'PUBLIC has nothing');
+SELECT is_empty($$
+    SELECT name FROM relations WHERE relkind IN ('r', 'v') AND (
+        has_any_column_privilege('perimeter_operator', oid, 'INSERT, UPDATE')
+        OR has_table_privilege('perimeter_operator', oid, 'DELETE, TRUNCATE, TRIGGER')
+    )
+$$, 'no role writes but through a function');
+SELECT is_empty($$
+    SELECT name FROM functions WHERE NOT is_api AND prosecdef AND proname <> 'can_see' AND has_function_privilege('perimeter_operator', oid, 'EXECUTE')
+$$, 'no role runs a private helper as the owner');
+SELECT is_empty($$
+    SELECT rolname FROM pg_roles
+    WHERE rolname IN ('perimeter_service', 'perimeter_auditor', 'perimeter_admin', 'perimeter_operator', 'perimeter_all_tenants')
+        AND (rolcanlogin OR rolsuper OR rolbypassrls OR has_schema_privilege(oid, 'perimeter_private', 'USAGE'))
+$$, 'no perimeter role logs in, bypasses RLS or can name a private table');
+
+SELECT * FROM finish();
+ROLLBACK;
