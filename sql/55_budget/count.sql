@@ -91,7 +91,10 @@ SELECT
     sum(e.amount) AS spent
 FROM entries AS e
 WHERE
-    e.effective_at >= perimeter_private.period_start((budget).period, (budget).time_zone, moment)
+    -- The first test is for the index. It allows for a day with two midnights, whose period_start is the second.
+    e.effective_at >= perimeter_private.period_start((budget).period, (budget).time_zone, moment) - interval '1 hour'
+    AND perimeter_private.period_start((budget).period, (budget).time_zone, e.effective_at)
+    >= perimeter_private.period_start((budget).period, (budget).time_zone, moment)
     AND (budget).subject IN ('', e.subject)
 GROUP BY 1, 2;
 END;

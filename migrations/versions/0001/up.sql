@@ -506,7 +506,9 @@ EXECUTE FUNCTION perimeter_private.refuse_change('the audit chain');
 
 -- >>> sql/30_audit/read.sql
 -- The view asks its row-level policy about every event, which takes longer than hashing it. This asks once.
-CREATE OR REPLACE FUNCTION perimeter.read_chain(tenant_id text, after_seq bigint DEFAULT null, max_events integer DEFAULT 1000)
+CREATE OR REPLACE FUNCTION perimeter.read_chain(
+    tenant_id text, after_seq bigint DEFAULT null, max_events integer DEFAULT 1000
+)
 RETURNS TABLE (seq bigint, at text, type text, hash bytea, body text)
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_sort = off SET jit = off
 AS $$
@@ -1686,9 +1688,23 @@ CREATE TYPE perimeter_private.hold AS (user_id text, agent_id text, amount numer
 -- >>> sql/55_budget/arithmetic.sql
 -- Calendar periods, derived from the clock.
 
+-- Names a period. Where midnight comes twice this is the second one, an hour into the day.
 CREATE OR REPLACE FUNCTION perimeter_private.period_start(period text, time_zone text, moment timestamptz)
 RETURNS timestamptz LANGUAGE sql STABLE
 RETURN CASE WHEN period = 'total' THEN '-infinity' ELSE date_trunc(period, moment, time_zone) END;
+
+-- Where clocks go back from 01:00, midnight comes twice. PostgreSQL takes the second; a day begins at the first.
+CREATE OR REPLACE FUNCTION perimeter_private.first_moment(local_time timestamp, time_zone text)
+RETURNS timestamptz LANGUAGE sql STABLE
+RETURN timezone(time_zone, local_time) - CASE
+    WHEN timezone(time_zone, timezone(time_zone, local_time) - interval '1 hour') = local_time THEN interval '1 hour'
+    ELSE interval '0'
+END;
+
+-- When a local midnight first comes. PostgreSQL alone would choose the second of two.
+CREATE OR REPLACE FUNCTION perimeter_private.first_midnight(midnight timestamp, time_zone text)
+RETURNS timestamptz LANGUAGE sql STABLE
+RETURN least(timezone(time_zone, midnight), timezone(time_zone, midnight - interval '1 s') + interval '1 s');
 
 -- An hour is counted in real time, so the one that repeats when clocks go back is a period of its own.
 -- Longer periods are counted on the local calendar.
@@ -1697,14 +1713,16 @@ RETURNS timestamptz LANGUAGE sql STABLE
 RETURN CASE period
     WHEN 'total' THEN null
     WHEN 'hour' THEN date_trunc('hour', moment, time_zone) + interval '1 hour'
-    ELSE timezone(time_zone, date_trunc(period, timezone(time_zone, moment)) + ('1 ' || period)::interval)
+    ELSE perimeter_private.first_moment(
+        date_trunc(period, timezone(time_zone, moment)) + ('1 ' || period)::interval, time_zone
+    )
 END;
 
 CREATE OR REPLACE FUNCTION perimeter_private.subject_of(scope text, user_id text, agent_id text)
 RETURNS text LANGUAGE sql IMMUTABLE
 RETURN CASE scope WHEN 'user' THEN user_id WHEN 'agent' THEN coalesce(agent_id, '') ELSE '' END;
 
-GRANT EXECUTE ON FUNCTION perimeter_private.period_start, perimeter_private.period_end
+GRANT EXECUTE ON FUNCTION perimeter_private.period_start, perimeter_private.period_end, perimeter_private.first_moment
 TO perimeter_service, perimeter_auditor;
 
 -- >>> sql/55_budget/balances.sql
@@ -1864,7 +1882,10 @@ SELECT
     sum(e.amount) AS spent
 FROM entries AS e
 WHERE
-    e.effective_at >= perimeter_private.period_start((budget).period, (budget).time_zone, moment)
+    -- The first test is for the index. It allows for a day with two midnights, whose period_start is the second.
+    e.effective_at >= perimeter_private.period_start((budget).period, (budget).time_zone, moment) - interval '1 hour'
+    AND perimeter_private.period_start((budget).period, (budget).time_zone, e.effective_at)
+    >= perimeter_private.period_start((budget).period, (budget).time_zone, moment)
     AND (budget).subject IN ('', e.subject)
 GROUP BY 1, 2;
 END;
