@@ -14,7 +14,8 @@ CREATE OR REPLACE FUNCTION perimeter_private.new_window(
 )
 RETURNS perimeter_private.states LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    state.window_start := perimeter_private.window_start(window_seconds, moment);
+    -- A window that has been made longer may reach back over spend that these counters never held.
+    state.window_start := greatest(perimeter_private.window_start(window_seconds, moment), state.window_end);
     state.window_end := perimeter_private.window_end(window_seconds, moment);
     state.spend := 0;
     state.launches := 0;

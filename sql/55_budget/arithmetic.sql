@@ -13,11 +13,6 @@ RETURN timezone(time_zone, local_time) - CASE
     ELSE interval '0'
 END;
 
--- When a local midnight first comes. PostgreSQL alone would choose the second of two.
-CREATE OR REPLACE FUNCTION perimeter_private.first_midnight(midnight timestamp, time_zone text)
-RETURNS timestamptz LANGUAGE sql STABLE
-RETURN least(timezone(time_zone, midnight), timezone(time_zone, midnight - interval '1 s') + interval '1 s');
-
 -- An hour is counted in real time, so the one that repeats when clocks go back is a period of its own.
 -- Longer periods are counted on the local calendar.
 CREATE OR REPLACE FUNCTION perimeter_private.period_end(period text, time_zone text, moment timestamptz)

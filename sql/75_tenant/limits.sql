@@ -61,7 +61,8 @@ $$;
 
 COMMENT ON FUNCTION perimeter.set_limits IS
 'Changes the limits whose keys are given, and keeps every counter. JSON null turns off `window_spend`,
-`window_launches` or `max_open_runs`. The keys are the columns of the view `tenants`.';
+`window_launches` or `max_open_runs`. The keys are the columns of the view `tenants`. A bucket refills when it is
+next used, at the rate and up to the burst then in force.';
 GRANT EXECUTE ON FUNCTION perimeter.set_limits TO perimeter_operator;
 
 CREATE OR REPLACE FUNCTION perimeter.get_limits(tenant_id text)

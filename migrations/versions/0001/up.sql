@@ -803,7 +803,8 @@ CREATE OR REPLACE FUNCTION perimeter_private.new_window(
 )
 RETURNS perimeter_private.states LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    state.window_start := perimeter_private.window_start(window_seconds, moment);
+    -- A window that has been made longer may reach back over spend that these counters never held.
+    state.window_start := greatest(perimeter_private.window_start(window_seconds, moment), state.window_end);
     state.window_end := perimeter_private.window_end(window_seconds, moment);
     state.spend := 0;
     state.launches := 0;
@@ -1700,11 +1701,6 @@ RETURN timezone(time_zone, local_time) - CASE
     WHEN timezone(time_zone, timezone(time_zone, local_time) - interval '1 hour') = local_time THEN interval '1 hour'
     ELSE interval '0'
 END;
-
--- When a local midnight first comes. PostgreSQL alone would choose the second of two.
-CREATE OR REPLACE FUNCTION perimeter_private.first_midnight(midnight timestamp, time_zone text)
-RETURNS timestamptz LANGUAGE sql STABLE
-RETURN least(timezone(time_zone, midnight), timezone(time_zone, midnight - interval '1 s') + interval '1 s');
 
 -- An hour is counted in real time, so the one that repeats when clocks go back is a period of its own.
 -- Longer periods are counted on the local calendar.
@@ -2906,7 +2902,8 @@ $$;
 
 COMMENT ON FUNCTION perimeter.set_limits IS
 'Changes the limits whose keys are given, and keeps every counter. JSON null turns off `window_spend`,
-`window_launches` or `max_open_runs`. The keys are the columns of the view `tenants`.';
+`window_launches` or `max_open_runs`. The keys are the columns of the view `tenants`. A bucket refills when it is
+next used, at the rate and up to the burst then in force.';
 GRANT EXECUTE ON FUNCTION perimeter.set_limits TO perimeter_operator;
 
 CREATE OR REPLACE FUNCTION perimeter.get_limits(tenant_id text)
