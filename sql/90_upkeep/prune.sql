@@ -62,13 +62,13 @@ BEGIN
 END;
 $$;
 
--- How many events at the start of a chain may go: up to `step`, all older than `cutoff`.
+-- How many events at the start of a chain may go: up to `step`, all older than `cutoff`, none owed to a webhook.
 CREATE OR REPLACE FUNCTION perimeter_private.prunable_events(tenant_id text, cutoff timestamptz, step integer)
 RETURNS integer LANGUAGE plpgsql STABLE AS $$
 #variable_conflict use_variable
 DECLARE
     v_anchor bigint := (perimeter_private.anchor(tenant_id)).seq;
-    v_last bigint := v_anchor + step;
+    v_last bigint := perimeter_private.delivered_through(tenant_id, v_anchor + step);
 BEGIN
     SELECT coalesce(min(a.seq) FILTER (WHERE a.at >= cutoff) - 1, max(a.seq)) INTO v_last
     FROM perimeter_private.audit AS a WHERE a.tenant_id = tenant_id AND a.seq > v_anchor AND a.seq <= v_last;

@@ -3604,7 +3604,7 @@ CREATE OR REPLACE FUNCTION perimeter_private.alert_types()
 RETURNS text[] LANGUAGE sql IMMUTABLE
 RETURN ARRAY[
     'quarantine', 'abuse.throttled', 'audit.pruned', 'budget.dropped', 'budget.set', 'budget.threshold',
-    'circuit.opened', 'circuit.reset', 'consent.set', 'dispatch.blocked_by_threat', 'dispatch.identity_mismatch',
+    'circuit.opened', 'circuit.reset', 'consent.set', 'dispatch.blocked_by_threat',
     'key.created', 'key.revoked', 'limits.set', 'role.bound', 'role.unbound', 'run.admitted', 'run.corrected',
     'run.finished', 'run.refused', 'spend.adjusted', 'threat.released', 'threat.write_failed', 'webhook.added',
     'webhook.removed'
@@ -3717,6 +3717,217 @@ GRANT SELECT (
     tenant_id, name, origin, events, delivered_seq, failures, last_error, next_attempt_at, last_delivered_at,
     created_at, updated_at
 ) ON perimeter_private.webhooks TO perimeter_auditor;
+
+-- >>> sql/88_console/budgets.sql
+-- A budget for each user has a row for every user, and the view would ask its row-level policy about each.
+CREATE OR REPLACE FUNCTION perimeter.fullest_budgets(tenant_id text, max_subjects integer DEFAULT 5)
+RETURNS TABLE (
+    name text, subject text, amount numeric, spent numeric, held numeric, remaining numeric, resets_at timestamptz,
+    period text, scope text, per_subject boolean, shadow boolean, subjects bigint
+)
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
+AS $$
+#variable_conflict use_variable
+BEGIN
+    PERFORM perimeter_private.read_tenant(tenant_id);
+    PERFORM perimeter_private.check_range('max_subjects', max_subjects, 1, 1000);
+    RETURN QUERY
+    WITH ranked AS (
+        SELECT
+            b.*, count(b.subject) OVER (PARTITION BY b.name) AS active,
+            row_number() OVER (PARTITION BY b.name ORDER BY b.spent + b.held DESC, b.subject) AS place
+        FROM perimeter.budgets AS b WHERE b.tenant_id = tenant_id
+    )
+    SELECT
+        r.name, r.subject, r.amount, r.spent, r.held, r.remaining, r.resets_at,
+        r.period, r.scope, r.per_subject, r.shadow, r.active
+    FROM ranked AS r WHERE r.place <= max_subjects ORDER BY r.name, r.place;
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.fullest_budgets IS
+'Rows of the view `budgets`, keeping of each budget the subjects that have used most. `subjects` counts them all.';
+GRANT EXECUTE ON FUNCTION perimeter.fullest_budgets TO perimeter_auditor;
+
+-- >>> sql/88_console/events.sql
+-- The chain has no index for these filters, which would slow every admission. So a call reads a bounded
+-- stretch of it, and says where to go on.
+CREATE OR REPLACE FUNCTION perimeter.find_events(
+    tenant_id text,
+    type_prefix text DEFAULT null,
+    agent_id text DEFAULT null,
+    containing text DEFAULT null,
+    before_seq bigint DEFAULT null,
+    max_events integer DEFAULT 50,
+    max_read integer DEFAULT 50000
+)
+RETURNS TABLE (events jsonb, next_before_seq bigint)
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_sort = off SET jit = off
+AS $$
+#variable_conflict use_variable
+DECLARE
+    v_agent text := to_json(perimeter_private.checked_id_or_null('agent_id', agent_id))::text;
+    -- As it is spelt inside a JSON string.
+    v_text text := lower(left(substr(to_json(containing)::text, 2), -1));
+    v_oldest bigint;
+    v_high bigint;
+    v_low bigint;
+    v_last bigint;
+BEGIN
+    PERFORM perimeter_private.read_tenant(tenant_id);
+    PERFORM perimeter_private.checked_size('before_seq', before_seq);
+    PERFORM perimeter_private.check_range('max_events', max_events, 1, 1000);
+    PERFORM perimeter_private.check_range('max_read', max_read, 1, 1000000);
+    SELECT min(a.seq), least(max(a.seq), before_seq - 1) INTO v_oldest, v_high
+    FROM perimeter_private.audit AS a WHERE a.tenant_id = tenant_id;
+    v_low := v_high - max_read + 1;
+
+    SELECT
+        coalesce(jsonb_agg(jsonb_build_object(
+            'seq', f.seq, 'at', perimeter_private.time_text(f.at), 'type', f.type,
+            'actor', f.body::jsonb -> 'actor', 'data', f.body::jsonb -> 'data', 'hash', encode(f.hash, 'hex')
+        ) ORDER BY f.seq DESC), '[]'),
+        min(f.seq)
+    INTO events, v_last
+    FROM (
+        SELECT a.* FROM perimeter_private.audit AS a
+        WHERE a.tenant_id = tenant_id AND a.seq BETWEEN v_low AND v_high
+            AND (type_prefix IS NULL OR starts_with(a.type, type_prefix))
+            AND (v_text IS NULL OR strpos(lower(a.body), v_text) > 0)
+            -- Only a body that mentions the agent is parsed.
+            AND (agent_id IS NULL OR CASE
+                WHEN strpos(a.body, v_agent) > 0 THEN a.body::json -> 'data' ->> 'agent_id' = agent_id
+            END)
+        ORDER BY a.seq DESC LIMIT max_events
+    ) AS f;
+
+    IF jsonb_array_length(events) = max_events THEN
+        v_low := v_last;
+    END IF;
+    next_before_seq := CASE WHEN v_low > v_oldest THEN v_low END;
+    RETURN NEXT;
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.find_events IS
+'One row: a JSON array of the events that pass every filter given, newest first. `containing` is text anywhere in
+the body, in any letter case. A call reads at most `max_read` events, so a page can be short or empty: call again
+with `next_before_seq` as `before_seq` until that is NULL.';
+GRANT EXECUTE ON FUNCTION perimeter.find_events TO perimeter_auditor;
+
+-- >>> sql/88_console/spend.sql
+-- Reports over a tenant's recent past. They run as the owner, because the views would ask their row-level
+-- policy about every row, and each reads one range of a time index.
+
+-- Steps are whole hours, as the quarantine gate's tallies are, and aligned to UTC.
+CREATE OR REPLACE FUNCTION perimeter_private.report_step(hours integer)
+RETURNS interval LANGUAGE sql IMMUTABLE
+RETURN make_interval(hours => CASE WHEN hours <= 48 THEN 1 WHEN hours <= 288 THEN 6 ELSE 24 END);
+
+-- Checks a report's arguments, and returns the start of the step that holds the moment `hours` ago.
+CREATE OR REPLACE FUNCTION perimeter_private.report_start(tenant_id text, hours integer, moment timestamptz)
+RETURNS timestamptz LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM perimeter_private.read_tenant(tenant_id);
+    PERFORM perimeter_private.check_range('hours', hours, 1, 2160);
+    RETURN date_bin(perimeter_private.report_step(hours), moment - make_interval(hours => hours), 'epoch');
+END;
+$$;
+
+CREATE OR REPLACE FUNCTION perimeter.spend_over_time(tenant_id text, hours integer DEFAULT 24)
+RETURNS TABLE (starts_at timestamptz, ends_at timestamptz, spent numeric, runs bigint, refused bigint, blocked bigint)
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
+AS $$
+#variable_conflict use_variable
+DECLARE
+    v_now timestamptz := perimeter_private.clock();
+    v_since timestamptz := perimeter_private.report_start(tenant_id, hours, v_now);
+    v_step interval := perimeter_private.report_step(hours);
+BEGIN
+    RETURN QUERY
+    SELECT s.at, s.at + v_step, booked.amount, booked.charges, refusals.launches, gate.launches
+    FROM generate_series(v_since, v_now, v_step) AS s (at),
+        LATERAL (
+            SELECT coalesce(sum(l.amount), 0) AS amount, count(*) FILTER (WHERE l.kind = 'charge') AS charges
+            FROM perimeter_private.ledger AS l
+            WHERE l.tenant_id = tenant_id AND l.effective_at >= s.at AND l.effective_at < s.at + v_step
+        ) AS booked,
+        LATERAL (
+            SELECT count(*) AS launches FROM perimeter_private.runs AS r
+            WHERE r.tenant_id = tenant_id AND r.created_at >= s.at AND r.created_at < s.at + v_step
+                AND r.detail IS NOT NULL AND NOT r.admitted
+        ) AS refusals,
+        LATERAL (
+            SELECT coalesce(sum(t.blocked), 0)::bigint AS launches FROM perimeter_private.threat_tallies AS t
+            WHERE t.tenant_id = tenant_id AND t.hour >= s.at AND t.hour < s.at + v_step
+        ) AS gate
+    ORDER BY s.at;
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.spend_over_time IS
+'Spend and refusals in steps of an hour (up to 48 `hours`), six hours (up to 288) or a UTC day (up to 2160), from
+the step that holds the moment `hours` ago. `runs` counts the runs charged, `refused` the refusals of the SQL
+gates, and `blocked` those of the Redis gate.';
+GRANT EXECUTE ON FUNCTION perimeter.spend_over_time TO perimeter_auditor;
+
+CREATE OR REPLACE FUNCTION perimeter.top_spenders(
+    tenant_id text, hours integer DEFAULT 24, max_subjects integer DEFAULT 10
+)
+RETURNS TABLE (scope text, subject text, spent numeric, runs bigint)
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
+AS $$
+#variable_conflict use_variable
+DECLARE
+    v_since timestamptz := perimeter_private.report_start(tenant_id, hours, perimeter_private.clock());
+BEGIN
+    PERFORM perimeter_private.check_range('max_subjects', max_subjects, 1, 1000);
+    RETURN QUERY
+    WITH pairs AS (
+        SELECT l.user_id, l.agent_id, sum(l.amount) AS amount, count(*) FILTER (WHERE l.kind = 'charge') AS charges
+        FROM perimeter_private.ledger AS l WHERE l.tenant_id = tenant_id AND l.effective_at >= v_since
+        GROUP BY l.user_id, l.agent_id
+    )
+    (
+        SELECT 'user', p.user_id, sum(p.amount), sum(p.charges)::bigint FROM pairs AS p
+        GROUP BY p.user_id ORDER BY 3 DESC, 2 LIMIT max_subjects
+    )
+    UNION ALL
+    (
+        SELECT 'agent', p.agent_id, sum(p.amount), sum(p.charges)::bigint FROM pairs AS p
+        GROUP BY p.agent_id ORDER BY 3 DESC, 2 LIMIT max_subjects
+    )
+    ORDER BY 1 DESC, 3 DESC, 2;
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.top_spenders IS
+'The users, then the agents, that spent most in the time that `spend_over_time` covers. `scope` says which a row
+is; launches with no agent have a NULL `subject`.';
+GRANT EXECUTE ON FUNCTION perimeter.top_spenders TO perimeter_auditor;
+
+CREATE OR REPLACE FUNCTION perimeter.refusals_by_reason(tenant_id text, hours integer DEFAULT 24)
+RETURNS TABLE (shadow boolean, reason text, budget text, launches bigint, cost numeric, last_at timestamptz)
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
+AS $$
+#variable_conflict use_variable
+DECLARE
+    v_since timestamptz := perimeter_private.report_start(tenant_id, hours, perimeter_private.clock());
+BEGIN
+    RETURN QUERY
+    SELECT
+        r.admitted, CASE WHEN r.admitted THEN r.detail ->> 'would_refuse' ELSE r.reason END, r.detail ->> 'budget',
+        count(*), coalesce(sum(r.cost), 0), max(r.created_at)
+    FROM perimeter_private.runs AS r
+    WHERE r.tenant_id = tenant_id AND r.created_at >= v_since AND r.detail IS NOT NULL
+    GROUP BY 1, 2, 3 ORDER BY 1, 4 DESC, 2, 3;
+END;
+$$;
+
+COMMENT ON FUNCTION perimeter.refusals_by_reason IS
+'The SQL gates'' refusals in the time that `spend_over_time` covers, by reason and budget. Rows with `shadow` are
+launches that only shadow mode admitted, and `cost` is what they went on to cost.';
+GRANT EXECUTE ON FUNCTION perimeter.refusals_by_reason TO perimeter_auditor;
 
 -- >>> sql/90_upkeep/tables.sql
 CREATE TYPE perimeter.disagreement AS (kind text, subject text, expected text, actual text);

@@ -1,0 +1,1 @@
+"""Delivers a chain's events to webhooks. SQL keeps the cursors, the leases and the backoff."""

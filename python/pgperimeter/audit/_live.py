@@ -1,0 +1,57 @@
+"""Reads a chain from the database, each page in a transaction of its own."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import psycopg
+from psycopg.rows import dict_row
+
+from pgperimeter.audit._export import Event
+from pgperimeter.client.connections import VERSION_QUERY, check_version
+from pgperimeter.errors import PerimeterError, translate
+
+_PAGE = 5000
+
+
+class LiveChain:
+    """A tenant's chain, on an autocommit connection."""
+
+    def __init__(self, connection: psycopg.Connection, tenant: str) -> None:
+        self._connection = connection
+        self._tenant = tenant
+
+    def events(self) -> Iterator[Event]:
+        """Every event as it is stored, right or wrong, up to the first page that reaches the head."""
+        page = self._page(None)
+        if not page:  # Raises for a tenant that never was.
+            self._connection.execute("SELECT FROM perimeter.verify_chain(%s, NULL, 0)", [self._tenant])
+        yield from page
+        while len(page) == _PAGE:
+            last_seq = page[-1][0]
+            page = self._page(last_seq)
+            if page and page[0][0] > last_seq + 1 and self._page(None)[0][0] > last_seq:
+                raise PerimeterError("the chain was pruned while it was being read: run this again")
+            yield from page
+
+    def missing_after(self, seq: int) -> int | None:
+        """Where the database itself says that the chain's end is wrong. Its word can only fail a chain."""
+        query = "SELECT broken_at FROM perimeter.verify_chain(%s, %s, 1)"
+        [(broken_at,)] = self._connection.execute(query, [self._tenant, seq])
+        return None if broken_at is None else int(broken_at)
+
+    def _page(self, after_seq: int | None) -> list[Event]:
+        query = "SELECT seq, at, type, hash, body FROM perimeter.read_chain(%s, %s, %s)"
+        return self._connection.execute(query, [self._tenant, after_seq, _PAGE], binary=True).fetchall()
+
+
+@contextmanager
+def live_chain(database_url: str, tenant: str) -> Iterator[LiveChain]:
+    """Connect to read a tenant's chain."""
+    try:
+        with psycopg.connect(
+            database_url, autocommit=True, prepare_threshold=None, client_encoding="UTF8"
+        ) as connection:
+            check_version(connection.cursor(row_factory=dict_row).execute(VERSION_QUERY).fetchone())
+            yield LiveChain(connection, tenant)
+    except psycopg.Error as error:
+        raise translate(error) from error
