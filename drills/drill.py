@@ -54,7 +54,7 @@ class Drill:
         time.sleep(self._dice.uniform(0, 0.2))
 
     def _strike(self, fault: str, number: int) -> float:
-        """Inject a fault and check the tenants that it struck. Returns the seconds until the load was back."""
+        """Inject a fault and check the tenants struck. Returns the seconds until the load was back."""
         struck, started = self._rig.tenants, time.monotonic()
         try:
             FAULTS[fault](self._rig, self._dice)

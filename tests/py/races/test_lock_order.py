@@ -8,7 +8,9 @@ from psycopg.conninfo import conninfo_to_dict
 
 from .helpers import Session, blocked
 
+UNUSED_URL = "https://127.0.0.1/alerts"  # stored, and never called
 WRITERS = {
+    "add_webhook": lambda s, f: s.call("add_webhook", "acme", "new", UNUSED_URL),
     "adjust": lambda s, f: s.call("adjust", "acme", f.ended, "0.30", "invoice"),
     "admit": lambda s, f: s.admit(),
     "admit_many": lambda s, f: s.call("admit_many", "acme", [{"user_id": "u1"}]),
@@ -20,9 +22,11 @@ WRITERS = {
     "finish": lambda s, f: s.finish(f.running, "0.10"),
     "heartbeat": lambda s, f: s.call("heartbeat", "acme", f.running),
     "prune": lambda s, f: s.call("prune", "acme", "2999-01-01"),
+    "remove_webhook": lambda s, f: s.call("remove_webhook", "acme", "pager"),
     "reset_circuit": lambda s, f: s.call("reset_circuit", "acme"),
     "revoke_key": lambda s, f: s.call("revoke_key", f.key_id),
     "seal_failed_write": lambda s, f: s.call("seal_failed_write", "acme", f.throttle),
+    "seal_refusals": lambda s, f: s.call("seal_refusals", "acme", [{"agent_id": "intake"}]),
     "seal_release": lambda s, f: s.call("seal_release", "acme", "intake"),
     "seal_throttle": lambda s, f: s.call("seal_throttle", "acme", "intake", 60, "looping"),
     "set_budget": lambda s, f: s.call("set_budget", "acme", "new", "5"),
@@ -49,6 +53,7 @@ TABLES_LOCKED = """
 def facts(owner, operator, login):
     """Something for every writer to act on."""
     owner.call("set_budget", "acme", "cap", "100", "total", "user")
+    owner.call("add_webhook", "acme", "pager", UNUSED_URL)
     ended = owner.admit().run_id
     owner.finish(ended, "0.10")
     owner.admit(payload={})

@@ -1,0 +1,98 @@
+"""Small pools of values, so that launches collide and limits are met exactly."""
+
+from datetime import UTC, datetime
+from decimal import Decimal
+
+from hypothesis import strategies as st
+
+from ..races.helpers import ROOMY
+from .reference import Budget, Launch
+
+
+def pick(*values):
+    return st.sampled_from(values)
+
+
+def money(*amounts):
+    return pick(*(amount and Decimal(amount) for amount in amounts))
+
+
+USERS = pick("u1", "u2")
+COSTS = money("0.1", "0.2", "0.3", "0", "0.000000001", "0.7")
+LAUNCHES = st.builds(
+    Launch,
+    user_id=USERS,
+    agent_id=pick(None, "a1", "a2"),
+    body_bytes=pick(None, None, None, 0, 100, 100, 101),
+    max_cost=money("0.1", "0.1", "0.2", "0.3", "0", None, "0.500000001"),
+    idempotency_key=pick(None, None, None, None, None, None, "k1", "k2", "k3"),
+    payload=pick(None, {"n": 1}),
+)
+
+LIMIT_VALUES = {
+    "max_body_bytes": pick(100, 100, 1000, 100, 7),
+    "burst": pick(100, 100, 100, 4, 2, 1),
+    "refill_per_second": money("1", "0.3", "0.001", "0"),
+    "window_seconds": pick(3600, 60, 7),
+    "window_spend": money("0.6", None, "0.3", "1"),
+    "window_launches": pick(6, None, None, 3),
+    "cooldown_seconds": pick(0, 30, 5000),
+    "max_run_cost": money("0.5", "0.5", "0.2"),
+    "max_open_runs": pick(None, 8, None, 3),
+    "run_timeout_seconds": pick(10**7, 3600, 60),
+    "require_consent": pick(False, False, False, False, True),
+    "shadow": pick(False, False, False, False, True),
+}
+LIMITS = st.fixed_dictionaries(LIMIT_VALUES)
+# Chance alone leaves some gate idle now and then. So examples take turns to start with one of these
+# in force, and the gates before it out of the way.
+_LOOSE = ROOMY | {"max_body_bytes": 100, "require_consent": False, "shadow": False}
+EMPHASES = [
+    {},
+    _LOOSE,
+    _LOOSE | {"burst": 2},
+    _LOOSE | {"window_spend": Decimal("0.3"), "window_launches": 4},
+    _LOOSE | {"require_consent": True, "max_run_cost": Decimal("0.2")},
+    _LOOSE | {"max_open_runs": 2},
+    {"shadow": True},
+]
+LIMIT_CHANGES = st.one_of(
+    *(st.fixed_dictionaries({name: values}) for name, values in LIMIT_VALUES.items()),
+    pick({"burst": 0}, {"window_spend": 0}, {"window_launches": 0}, {"max_open_runs": 0}),
+)
+
+# A time zone, and a moment shortly before its calendar does something awkward.
+AWKWARD_MOMENTS = [
+    (zone, datetime.fromisoformat(moment).replace(tzinfo=UTC))
+    for zone, moment in [
+        ("America/New_York", "2026-03-08T04:30"),  # a day of 23 hours
+        ("America/New_York", "2026-11-01T03:30"),  # a new month, then an hour that repeats
+        ("Europe/London", "2024-03-30T23:30"),  # a short day that ends a week and a month
+        ("Asia/Kathmandu", "2025-12-31T18:00"),  # a new year, at a quarter past the hour
+        ("UTC", "2025-01-31T23:30"),
+        ("UTC", "2024-02-28T23:30"),
+        ("Australia/Lord_Howe", "2025-04-05T14:20"),  # clocks go back half an hour
+        ("America/Santiago", "2024-09-08T03:30"),  # a day with no midnight
+        ("America/Santiago", "2024-04-07T01:30"),  # a last hour that repeats
+        ("America/Havana", "2020-11-01T03:30"),  # a month whose first midnight comes twice
+    ]
+]
+SCENES = pick(*AWKWARD_MOMENTS)
+
+BUDGET_NAMES = pick("b1", "b2", "b3")
+
+
+@st.composite
+def budgets(draw, time_zone):
+    scope, subject = draw(
+        pick(("tenant", None), ("user", None), ("user", "u1"), ("agent", None), ("agent", "a1"))
+    )
+    return Budget(
+        amount=draw(money("1", "0.6", "2", "0.3", "5", "1", "0")),
+        period=draw(pick("day", "day", "hour", "week", "month", "total")),
+        scope=scope,
+        subject=subject,
+        time_zone=draw(pick(time_zone, time_zone, "UTC")),
+        alert_at=draw(pick([Decimal("0.5"), Decimal(1)], [Decimal("0.8")], [])),
+        shadow=draw(pick(False, False, False, True)),
+    )
