@@ -3,7 +3,6 @@
 import logging
 import re
 from collections.abc import Awaitable, Callable
-from decimal import Decimal
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -17,6 +16,8 @@ from pgperimeter.quarantine import ApiKey
 from pgperimeter.quarantine.keys import subject_of
 
 REPLAYED = {"idempotent-replayed": "true"}
+# Only the spelling, so that PostgreSQL can read it. The range is SQL's to check.
+AMOUNT = re.compile(r"^ *[-+]?([0-9]{1,400}(\.[0-9]{0,800})?|\.[0-9]{1,800})([eE][-+]?[0-9]{1,3})? *$")
 
 # Any other refusal is a 429.
 _CODES = {
@@ -158,7 +159,7 @@ def _check_shape(key: Key, fields: dict[str, Any]) -> None:
         raise Problem(422, "from is required, as this key is not bound to an agent")
     if fields.get("data") is None:
         raise Problem(422, "data is required, and must not be null")
-    if not isinstance(fields.get("maxCost"), str | int | Decimal | None):
+    if fields.get("maxCost") is not None and not AMOUNT.match(str(fields["maxCost"])):
         raise Problem(422, "maxCost must be an amount of money, as a string or a number")
 
 

@@ -43,4 +43,4 @@ class Run(Model):
 async def fetch(database: AsyncDatabase, tenant: str, run_ids: Collection[UUID]) -> list[Run]:
     """Those of the runs that are the tenant's."""
     rows = await database.fetch(_QUERY, [tenant, list(run_ids)], tenant=tenant)
-    return [Run(**row | {"error": row["error"] or _ERRORS.get(row["status"])}) for row in rows]
+    return [Run.model_validate(row | {"error": row["error"] or _ERRORS.get(row["status"])}) for row in rows]

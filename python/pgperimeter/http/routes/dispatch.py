@@ -57,7 +57,7 @@ _LAUNCH = {
         "user": _id("The user. Only a key made with `anyUser` may name another than its own."),
         "maxCost": {
             "anyOf": [
-                {"type": "string", "pattern": r"^[0-9]+(\.[0-9]+)?$"},
+                {"type": "string", "pattern": launching.AMOUNT.pattern},
                 {"type": "number", "minimum": 0},
             ],
             "description": "What the run holds, read exactly. By default the tenant's `max_run_cost`.",
