@@ -1,7 +1,7 @@
 -- Every role against every function and view. One that is missing here fails the test.
 BEGIN;
 \ir ../helpers.psql
-SELECT plan(56);
+SELECT plan(6);
 
 SELECT perimeter.create_tenant('tap_acme');
 
@@ -12,6 +12,7 @@ INSERT INTO rights SELECT unnest(objects::name[]), roles::text[] FROM (VALUES
     ('{runs,budgets,get_limits,schema_version,live_throttles,run_endings}', '{admin,auditor,operator,service}'),
     ('{tenants,ledger,circuits,audit,spend_by_day,shadow_refusals,consents,keys,bindings,webhooks}', '{admin,auditor,operator}'),
     ('{verify_chain,reconcile,agent_history,agent_incidents,read_chain}', '{admin,auditor,operator}'),
+    ('{refusals_by_reason,top_spenders,spend_over_time,fullest_budgets,find_events}', '{admin,auditor,operator}'),
     ('{create_key,revoke_key,reset_circuit,seal_release,confirm_write,seal_failed_write}', '{admin,operator}'),
     ('{create_tenant,delete_tenant,set_limits,set_budget,drop_budget,bind_role,unbind_role}', '{operator}'),
     ('{adjust,prune,seal_throttle,abuse_queue}', '{operator}'),
@@ -22,17 +23,18 @@ SELECT pg_temp.make_role('tap_' || r, ('perimeter_' || r)::name) FROM unnest('{a
 SELECT pg_temp.make_role('tap_nobody');
 
 -- The arguments are NULL: whatever else a call raises, it has got past the check of rights.
-SELECT is(ARRAY(
+CREATE TEMP TABLE allowed AS
+SELECT object, ARRAY(
     SELECT r FROM unnest('{admin,all_tenants,auditor,nobody,operator,service}'::text[]) AS r
     WHERE pg_temp.outcome(statement, 'tap_' || r) <> '42501'
-), roles, 'who may use ' || object)
+) AS roles
 FROM (
     SELECT proname, format('SELECT %s(%s)', oid::regproc, array_to_string(array_fill('NULL'::text, ARRAY[pronargs]), ', '))
     FROM pg_proc WHERE pronamespace = 'perimeter'::regnamespace
     UNION ALL
     SELECT relname, format('SELECT * FROM %s LIMIT 1', oid::regclass) FROM pg_class WHERE relnamespace = 'perimeter'::regnamespace AND relkind = 'v'
-) AS api (object, statement)
-FULL JOIN rights USING (object);
+) AS api (object, statement);
+SELECT bag_eq('SELECT * FROM allowed', 'SELECT * FROM rights', 'each object is open to exactly its roles');
 
 SELECT is(pg_temp.outcome(statement, 'tap_operator'), '42501', 'not even an operator may ' || statement) FROM unnest(ARRAY[
     'SELECT run_id FROM perimeter_private.runs', 'SELECT perimeter_private.clock()',
