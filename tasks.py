@@ -19,7 +19,7 @@ from pgperimeter.doctor._drift import record_fingerprints
 from pgperimeter.errors import PerimeterError
 from pgperimeter.schema import scratch_database
 from pgperimeter.selftest import run_suite
-from tooling import ROOT, plpgsql
+from tooling import ROOT, branches, mutation, plpgsql
 from tooling import reference as sql_reference
 from tooling.revision import Migrations
 from tooling.server import server_with_owner
@@ -51,6 +51,28 @@ def pgtap(c: Context, postgres: str = "") -> None:
 def drill(c: Context) -> None:
     """Inject faults under load, and check that nothing is lost. Takes --short, --faults, --runs, --seed."""
     _become("drills", *_forwarded())
+
+
+@task
+def coverage(c: Context) -> None:
+    """List the PL/pgSQL branches that the pgTAP suite misses. Fails under 95% covered."""
+    with _plain_errors():
+        if not branches.measure():
+            raise Exit(code=1)
+
+
+@task
+def mutate(c: Context) -> None:
+    """Break each gate's comparison in turn, and show that a pgTAP test fails for each."""
+    with _plain_errors():
+        if not mutation.run():
+            raise Exit(code=1)
+
+
+@task
+def bench(c: Context) -> None:
+    """Measure against baselines: --only ROW, --rounds N, --seconds S, --workers N, --quick, --write."""
+    _become("bench", *_forwarded())
 
 
 @task

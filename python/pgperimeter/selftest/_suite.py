@@ -36,14 +36,19 @@ def run_suite(server_url: str, psql: Path, paths: Sequence[Path] = ()) -> Iterat
     """Run the shipped suite, or the files and directories given, in a scratch database."""
     files = [file for path in paths or [PGTAP_SUITE] for file in _files(path.resolve())]
     with pgtap_database(server_url) as url:
-        parameters = conninfo_to_dict(url)
-        env = {**os.environ, "PGCLIENTENCODING": "UTF8"}
-        if password := parameters.pop("password", None):
-            env["PGPASSWORD"] = str(password)  # other users can read arguments
-        command = [str(psql), *_PSQL_OPTIONS, "--dbname", make_conninfo("", **parameters), "--file"]
-        for file in files:
-            done = subprocess.run([*command, file], env=env, capture_output=True, encoding="utf-8")
-            yield _judge(str(file).removeprefix(f"{PGTAP_SUITE}/"), done)
+        yield from run_files(url, psql, files)
+
+
+def run_files(url: str, psql: Path, files: Sequence[Path]) -> Iterator[Outcome]:
+    """Run files, each when its outcome is asked for, in a database that has the schema and pgTAP."""
+    parameters = conninfo_to_dict(url)
+    env = {**os.environ, "PGCLIENTENCODING": "UTF8"}
+    if password := parameters.pop("password", None):
+        env["PGPASSWORD"] = str(password)  # other users can read arguments
+    command = [str(psql), *_PSQL_OPTIONS, "--dbname", make_conninfo("", **parameters), "--file"]
+    for file in files:
+        done = subprocess.run([*command, file], env=env, capture_output=True, encoding="utf-8")
+        yield _judge(str(file).removeprefix(f"{PGTAP_SUITE}/"), done)
 
 
 def _files(path: Path) -> list[Path]:
