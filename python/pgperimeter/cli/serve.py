@@ -24,6 +24,7 @@ _SERVER_OPTIONS: list[tuple[str, object, Any, str]] = [
     ("max_message_bytes", 2**20, _POSITIVE, "A larger WebSocket message closes its socket."),
     ("stop_timeout", 20, _POSITIVE, "Seconds that requests get to finish after SIGTERM."),
 ]
+SERVER_DEFAULTS = {name: default for name, default, *_ in _SERVER_OPTIONS}
 
 
 def gateway_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -98,25 +98,14 @@ def retry_loop(stage: Stage) -> Scene:
     if not stage.redis_url:
         return Scene(title, "left out, as it needs Redis", {}, [("no Redis", str(stage.why_no_redis))])
     tenant, agent, threats = stage.tenant("retry-loop"), "intake", stage.perimeter.threats
-
-    def blocked() -> bool:
-        decision = stage.perimeter.admit(tenant, agent, agent)
-        _finish(stage, tenant, [decision], "0.02")
-        return decision.reason == Quarantined.reason
-
-    # Until it is blocked: on a slow machine some checks time out, and those are let through.
-    for _ in range(2000):
-        if blocked():
-            break
-    for _ in range(39):
-        blocked()
+    loop_until_quarantined(stage, tenant, agent, retries=39)
     facts = [
         fact
         for threat in threats.quarantined(tenant)
         for fact in [("told", threat.message), ("listed", f"{threat.agent_id}, {threat.retry_after} s left")]
     ]
     threats.release(tenant, agent, on_behalf_of="on-call")
-    blocked()
+    _is_blocked(stage, tenant, agent)
     outcomes = _outcomes(stage, tenant)
     [(outcomes["quarantined"],)] = stage.rows(
         "SELECT count(*) FROM perimeter.audit WHERE tenant_id = %s AND type = 'dispatch.blocked_by_threat'",
@@ -151,6 +140,22 @@ SCENES: tuple[Callable[[Stage], Scene], ...] = (
     retry_loop,
     chains,
 )
+
+
+def loop_until_quarantined(stage: Stage, tenant: str, agent: str, retries: int) -> None:
+    """Launch without pause until the gate refuses, and then some more."""
+    # Not a fixed number: on a slow machine some checks time out, and those are let through.
+    for _ in range(2000):
+        if _is_blocked(stage, tenant, agent):
+            break
+    for _ in range(retries):
+        _is_blocked(stage, tenant, agent)
+
+
+def _is_blocked(stage: Stage, tenant: str, agent: str) -> bool:
+    decision = stage.perimeter.admit(tenant, agent, agent)
+    _finish(stage, tenant, [decision], "0.02")
+    return decision.reason == Quarantined.reason
 
 
 def _finish(stage: Stage, tenant: str, decisions: Iterable[Decision], cost: str) -> None:

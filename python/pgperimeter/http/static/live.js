@@ -1,0 +1,63 @@
+// What keeps itself up to date.
+
+import { h, patch } from "./dom.js";
+import { moment, timeLeft } from "./format.js";
+import { button, notice } from "./parts.js";
+
+/** Tells every live part that an act has changed something. */
+export const refresh = () => dispatchEvent(new Event("refresh"));
+
+/**
+ * Runs `work` now, `seconds` after each run ends, and on `refresh`, until `signal` aborts. A hidden tab rests.
+ * `work` is given a function that tells whether its result is still the one wanted.
+ */
+export function poll(signal, seconds, work) {
+  let timer;
+  let turns = 0;
+  async function run() {
+    clearTimeout(timer);
+    if (signal.aborted || (document.hidden && turns)) return;
+    const turn = ++turns;
+    const isWanted = () => turn === turns && !signal.aborted;
+    await work(isWanted);
+    if (isWanted() && seconds) timer = setTimeout(run, seconds * 1000);
+  }
+  addEventListener("refresh", run, { signal });
+  if (seconds) document.addEventListener("visibilitychange", run, { signal });
+  run();
+}
+
+/** An element that shows `render(await load())`. After a failure it keeps what it had, and says how old that is. */
+export function live(signal, seconds, load, render) {
+  const alert = h("div", { role: "alert" });
+  const content = h("div", { class: "stack", "aria-busy": "true" }, h("p", { class: "loading" }, "Loading…"));
+  let loadedAt;
+  poll(signal, seconds, async (isWanted) => {
+    try {
+      const data = await load();
+      if (!isWanted()) return;
+      patch(content, render(data));
+      patch(alert);
+      loadedAt = Date.now();
+    } catch (error) {
+      if (!isWanted()) return;
+      const age = loadedAt ? `What is shown dates from ${moment(loadedAt)} UTC.` : "This could not be loaded.";
+      patch(alert, notice("bad", error.message, age, button("Try again", refresh)));
+      if (!loadedAt) patch(content);
+    }
+    content.removeAttribute("aria-busy");
+  });
+  return h("div", { class: "stack" }, alert, content);
+}
+
+/** The time left of a wait that has `seconds` to go now. */
+export function countdown(seconds) {
+  const attributes = { class: "countdown", role: "timer", "data-until": Date.now() + seconds * 1000 };
+  return h("span", attributes, timeLeft(seconds * 1000));
+}
+
+setInterval(() => {
+  for (const timer of document.querySelectorAll(".countdown")) {
+    patch(timer, timeLeft(timer.dataset.until - Date.now()));
+  }
+}, 500);
