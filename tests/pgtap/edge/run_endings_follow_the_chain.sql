@@ -26,7 +26,7 @@ FROM perimeter.run_endings('tap_acme', 1000000);
 
 SELECT pg_temp.start() AS late \gset
 SELECT count(*) FROM generate_series(1, 10) AS n, perimeter.admit_many('tap_acme', (
-    SELECT jsonb_agg(jsonb_build_object('user_id', 'u' || n, 'body_bytes', 1e9)) FROM generate_series(1, 1000)
+    SELECT to_jsonb(array_fill(jsonb_build_object('user_id', 'u' || n, 'body_bytes', 1e9), '{1000}'))
 ));
 SELECT perimeter.finish('tap_acme', :'late', 'succeeded', 0);
 SELECT is((last_seq, cardinality(run_ids)), (10000::bigint, 3), 'one call reads at most 10,000 events')
