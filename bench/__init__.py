@@ -1,0 +1,1 @@
+"""Measures pgperimeter beside its baselines. docs/performance.md has the method."""

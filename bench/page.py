@@ -1,0 +1,95 @@
+"""Writes the figures into docs/performance.md, and draws their chart."""
+
+import platform
+import re
+from collections.abc import Sequence
+from html import escape
+from importlib.metadata import version
+from pathlib import Path
+
+import psutil
+import redis
+
+from bench.lab import SETTINGS, Lab
+from bench.results import Result
+from bench.sample import BenchError
+
+_FIGURES = re.compile(r"(?<=<!-- figures -->\n).*(?=<!-- /figures -->)", re.DOTALL)
+_STYLE = """text { font: 13px system-ui, sans-serif; fill: #1f2328 }
+.ground { fill: #fff } .ours { fill: #0969da } .baseline { fill: #8c959f } .target { stroke: #1f2328 }
+@media (prefers-color-scheme: dark) {
+  text { fill: #e6edf3 } .ground { fill: #0d1117 } .ours { fill: #4493f8 } .target { stroke: #e6edf3 }
+}"""
+_LEFT, _BAR, _WIDTH, _ROW, _TOP = 250, 390, 760, 54, 44
+
+
+def describe(lab: Lab, rounds: int) -> str:
+    """The hardware, versions and settings of this run."""
+    cpuinfo = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", cpuinfo.read_text() if cpuinfo.exists() else "")
+    with redis.Redis.from_url(lab.redis.url) as client:
+        redis_version = client.info("server")["redis_version"]
+    settings = ", ".join(f"`{name}` {value}" for name, value in SETTINGS.items())
+    libraries = ", ".join(
+        f"{name} {version(name)}" for name in ("psycopg", "redis", "pyrate-limiter", "limits")
+    )
+    return (
+        f"Medians of {rounds} rounds of {lab.seconds} s, from `./dev bench --write`, "
+        f"with `serve --workers {lab.workers}`.\n\n"
+        f"- Hardware: {psutil.cpu_count()} logical cores of {model[1] if model else platform.machine()} and "
+        f"{psutil.virtual_memory().total / 2**30:.0f} GiB, on {platform.system()}, "
+        "shared by servers and clients.\n"
+        f"- Servers: PostgreSQL {lab.postgres.version} ({settings}) and Redis {redis_version}.\n"
+        f"- Python {platform.python_version()}, with {libraries}."
+    )
+
+
+def write(page: Path, results: Sequence[Result], description: str) -> None:
+    """Replace what is between the page's markers, and the chart beside it."""
+    text = page.read_text("utf-8")
+    if not _FIGURES.search(text):
+        raise BenchError(f"{page} has lost its markers, <!-- figures --> and <!-- /figures -->")
+    chart = page.with_suffix(".svg")
+    chart.write_text(_chart(results), "utf-8")
+    rows = [result.cells() for result in results]
+    lines = [rows[0].keys(), ["---"] * len(rows[0]), *(row.values() for row in rows)]
+    table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    figures = f"![Each rate beside its baseline]({chart.name})\n\n{table}\n\n{description}\n"
+    page.write_text(_FIGURES.sub(lambda _: figures, text), "utf-8")
+
+
+def _chart(results: Sequence[Result]) -> str:
+    """A pair of bars for each rate that has a baseline. It paints its own ground, so it reads on any page."""
+    shapes, y = [], _TOP
+    for result in results:
+        work, baseline, target = result.row.work, result.row.baseline, result.row.at_least
+        if baseline is None or target is None:
+            continue
+        ours, theirs = result.median(work).value, result.median(baseline).value
+        scale = _BAR / max(ours, theirs, theirs * target)
+        for top, kind, title, rate in (
+            (y, "ours", work.title, ours),
+            (y + 20, "baseline", baseline.title, theirs),
+        ):
+            shapes += [
+                f'<text x="{_LEFT - 10}" y="{top + 13}" text-anchor="end">{escape(title)}</text>',
+                f'<rect class="{kind}" x="{_LEFT}" y="{top}" width="{rate * scale:.1f}" height="17" rx="2"/>',
+                f'<text x="{_WIDTH - 20}" y="{top + 13}" text-anchor="end">{rate:,.0f}/s</text>',
+            ]
+        shapes.append(
+            f'<path class="target" stroke-width="2" d="M{_LEFT + theirs * target * scale:.1f} {y - 4}v23"/>'
+        )
+        y += _ROW
+    caption = (
+        "pgperimeter (blue) and its baseline (grey). The tick is the target. Each pair has its own scale."
+    )
+    return "\n".join(
+        [
+            f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {_WIDTH} {y}" width="{_WIDTH}">',
+            f"<title>{caption}</title><style>{_STYLE}</style>",
+            f'<rect class="ground" width="{_WIDTH}" height="{y}" rx="6"/>',
+            f'<text x="20" y="24">{caption}</text>',
+            *shapes,
+            "</svg>\n",
+        ]
+    )

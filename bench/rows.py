@@ -1,0 +1,81 @@
+"""The rows of the benchmark: each is some work, its baseline, and its target."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from bench import edge, history, libraries, pgbench
+from bench.lab import TENANTS, Lab, tenants_with_user_budgets
+from bench.sample import Sample
+
+
+@dataclass(frozen=True)
+class Work:
+    """One thing to measure. One that is not `timed` gives the same figure in every round, so it gets one."""
+
+    title: str
+    measure: Callable[[Lab], Sample]
+    unit: str = "/s"
+    timed: bool = True
+
+
+@dataclass(frozen=True)
+class Row:
+    """A target is on the ratio to the baseline if there is one, else on the work's own figure."""
+
+    work: Work
+    baseline: Work | None = None
+    at_least: float | None = None
+    at_most: float | None = None
+    flat_memory: bool = False
+
+
+_UPSERT = Work("bare upsert, 1,000 rows", partial(pgbench.upsert, rows=TENANTS))
+_admit = partial(pgbench.admit, tenant_count=TENANTS)
+
+ROWS = {
+    "admit": Row(Work("admit, 1,000 tenants", _admit), _UPSERT, at_least=0.3),
+    "user-budget": Row(
+        Work("admit, per-user budgets", partial(_admit, build=tenants_with_user_budgets)), _UPSERT
+    ),
+    "many": Row(
+        Work("admit_many of 50, 1,000 tenants", partial(pgbench.admit_many, tenant_count=TENANTS)),
+        _UPSERT,
+        at_least=2,
+    ),
+    "many-hot": Row(
+        Work("admit_many of 50, one tenant", partial(pgbench.admit_many, tenant_count=1)),
+        Work("bare upsert, one row", partial(pgbench.upsert, rows=1)),
+        at_least=3,
+    ),
+    "python": Row(
+        Work("Python admission, one client", libraries.perimeter),
+        Work("PyrateLimiter PostgresBucket", libraries.postgres_bucket),
+        at_least=1.3,
+    ),
+    "gate": Row(
+        Work("Quarantine.check", libraries.quarantine),
+        Work("limits, Redis fixed window", libraries.fixed_window),
+        at_least=1,
+    ),
+    "http": Row(
+        Work("POST /v1/dispatch, one tenant", edge.dispatch),
+        Work("admit, one tenant", partial(pgbench.admit, tenant_count=1)),
+        at_least=1,
+    ),
+    "flood": Row(
+        Work("neighbour's p99, flood of 500/s", partial(edge.neighbour, flooded=True), " ms"),
+        Work("its quiet p99", partial(edge.neighbour, flooded=False), " ms"),
+        at_most=2,
+    ),
+    "history": Row(
+        Work("admit + finish at 1,000,000 runs", partial(history.whole_runs, runs=1_000_000)),
+        Work("the same at 100,000", partial(history.whole_runs, runs=100_000)),
+        at_least=0.8,
+    ),
+    "verify": Row(Work("verify_chain, events", history.verify_chain), at_least=100_000, flat_memory=True),
+    "audit-live": Row(Work("audit verify, live", partial(history.audit_verify, exported=False))),
+    "audit-export": Row(Work("audit verify, an export", partial(history.audit_verify, exported=True))),
+    "memory": Row(Work("gateway memory, a process", edge.memory, " MB"), at_most=120, flat_memory=True),
+    "bytes": Row(Work("stored for each finished run", history.bytes_per_run, " bytes", timed=False)),
+}

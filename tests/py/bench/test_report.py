@@ -1,0 +1,49 @@
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from bench import page
+from bench.lab import Database
+from bench.results import Result
+from bench.rows import ROWS
+from bench.sample import BenchError, Sample
+
+
+def result(name, ours, theirs=(), growth=None):
+    row = ROWS[name]
+    samples = {row.work: [Sample(value, 1, 2, growth) for value in ours]}
+    return Result(row, samples | {row.baseline: [Sample(value) for value in theirs]})
+
+
+def test_verdicts_follow_the_medians():
+    assert result("admit", [1, 30, 900], [100, 100, 100]).met is True
+    assert result("admit", [1, 29, 900], [100, 100, 100]).met is False
+    assert result("flood", [21], [10]).met is False
+    assert result("memory", [90], growth=1).met is True
+    assert result("memory", [90], growth=9).met is False
+    assert result("bytes", [1500]).met is None
+
+
+def test_writing_replaces_only_the_figures(tmp_path):
+    original = (Path(__file__).parents[3] / "docs/performance.md").read_text()
+    path = tmp_path / "performance.md"
+    path.write_text(original)
+    for rate in (1111, 2222):
+        page.write(path, [result("admit", [rate], [4444])], "Some machine.")
+    text = path.read_text()
+    assert "| 2,222/s |" in text and "| 1,111/s |" not in text
+    assert text.partition("<!-- /figures -->")[2] == original.partition("<!-- /figures -->")[2]
+    assert "2,222/s" in "".join(ElementTree.parse(path.with_suffix(".svg")).getroot().itertext())
+
+
+def test_work_that_was_not_done_or_was_refused_is_noticed(db, database_url):
+    database = Database(db, database_url)
+    database.add_tenants(1)
+    db.execute("SET bench.began = '-infinity'; SELECT perimeter.admit('t1', 'u')")
+    database.expect_work(admitted=1)
+    with pytest.raises(BenchError, match="expected 2, and found 1"):
+        database.expect_work(admitted=2)
+    db.execute("SELECT perimeter.admit('t1', 'u', max_cost => 100)")
+    with pytest.raises(BenchError, match="NOT admitted"):
+        database.expect_work(admitted=1)
