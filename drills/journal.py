@@ -31,7 +31,7 @@ class Journal:
         with path.open("a") as file:
             file.write(json.dumps(entry) + "\n")
 
-    def read(self, tenant: str) -> list[Entry]:
-        """Every whole entry so far."""
-        texts = (path.read_text() for path in self._directory.glob(f"{tenant}/*"))
+    def read(self, tenant: str, actor: str = "*") -> list[Entry]:
+        """Every whole entry so far, of one actor or of all."""
+        texts = (path.read_text() for path in self._directory.glob(f"{tenant}/{actor}.*"))
         return [Entry(*json.loads(line)) for text in texts for line in text.split("\n")[:-1]]

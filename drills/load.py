@@ -21,7 +21,11 @@ from pgperimeter import Perimeter, Refused, Run, RunEnded, Unavailable
 
 # The file, in the drill's directory, that names the tenants to launch for, each with its share and API key.
 TARGETS = "targets.json"
-_BATCH = 80
+_BATCH = 100
+_FINISH_ALL = """
+    SELECT perimeter.finish(%s, run_id, 'succeeded', cost)
+    FROM unnest(%s::uuid[], %s::numeric[]) AS ended (run_id, cost)
+"""
 _OUTAGES = (Unavailable, psycopg.OperationalError, OSError, http.client.HTTPException)
 
 _T = TypeVar("_T")
@@ -61,10 +65,10 @@ class Actor:
         except (Unavailable, RunEnded):
             if run is None:
                 self._note(tenant, "doubt")
-            time.sleep(0.05)
+        time.sleep(0.02)
 
     def batch(self) -> None:
-        """One `admit_many`, repeated under its keys until answered, and one transaction of finishes."""
+        """One `admit_many`, repeated under its keys until answered, and its finishes in plain SQL."""
         tenant, _ = self._target()
         launches: list[Any] = [
             {
@@ -82,12 +86,12 @@ class Actor:
 
         def finish_all() -> None:
             with psycopg.connect(self._database_url) as connection:
-                for run_id, cost in costs.items():
-                    self._perimeter.finish(tenant, run_id, "succeeded", cost, connection=connection)
+                connection.execute(_FINISH_ALL, [tenant, list(costs), list(costs.values())])
 
         _until_answered(finish_all)
         for run_id, cost in costs.items():
             self._note(tenant, "spent", run_id, cost)
+        time.sleep(0.1)  # workers skip a locked tenant, so it must be free some of the time
 
     def dispatch(self) -> None:
         """One HTTP dispatch, repeated under its key until answered."""
@@ -102,7 +106,7 @@ class Actor:
         if status not in (202, 402, 429):
             raise RuntimeError(f"the gateway answered {status}: {reply!r}")
         self._note_answer(tenant, json.loads(reply).get("runId"), hold if status == 202 else None, repeated)
-        time.sleep(0.02)  # so that the workers keep up
+        time.sleep(0.04)  # so that the workers keep up
 
     def worker(self) -> None:
         """The client's own worker loop, over every tenant."""
@@ -135,7 +139,7 @@ class Actor:
 
     def _user(self) -> str:
         """All processes draw on the same few users at a time, and so race for the end of their budgets."""
-        return f"u{int(time.time() * 10)}-{self._dice.randrange(5)}"
+        return f"u{int(time.time() * 10)}-{self._dice.randrange(6)}"
 
     def _hold(self) -> Decimal:
         return Decimal(self._dice.randint(10, 50)) / 1000

@@ -1,6 +1,7 @@
 """The servers and processes of a drill, and the tenants that they work for."""
 
 import contextlib
+import functools
 import json
 import os
 import subprocess
@@ -122,21 +123,14 @@ class Rig:
         tenant = self.tenants[0]
         with self.pair.connect() as db:
             earlier = set(db.execute(_GIVEN, {"tenant": tenant}))
-        stalled = {*LAUNCHERS, *WORKERS}
 
-        def is_flowing() -> bool:
+        def has_new_run(actor: str) -> bool:
             self._check_survivors()
-            stalled.difference_update(
-                entry.actor
-                for entry in self.journal.read(tenant)
-                if entry.kind in ("admitted", "claimed") and (entry.kind, entry.run_id) not in earlier
-            )
-            return not stalled
+            given = {(entry.kind, entry.run_id) for entry in self.journal.read(tenant, actor)}
+            return any(kind in ("admitted", "claimed") for kind, _ in given - earlier)
 
-        try:
-            wait_for("the load to flow", is_flowing)
-        except DrillFailed as failure:
-            raise DrillFailed(f"{failure}\nNo run for: {', '.join(sorted(stalled))}") from None
+        for actor in (*LAUNCHERS, *WORKERS):
+            wait_for(f"{actor} to get a run", functools.partial(has_new_run, actor))
 
     def _check_survivors(self) -> None:
         for name, process in self._processes.items():
