@@ -1,19 +1,28 @@
 """Reading and parsing what callers send, in bounded time and memory."""
 
 import asyncio
+import codecs
+import re
 from collections.abc import Mapping
 from decimal import Decimal
-from typing import Any, NamedTuple, NoReturn
+from typing import NamedTuple
 
-import simplejson
+import msgspec
 from starlette.types import Receive
 
 from pgperimeter.http.replies import Problem
 
 MAX_DEPTH = 64
 # Enough for any double. PostgreSQL writes numbers out in full, so a short exponent could expand to megabytes.
-MAX_DIGITS = 400
+_HUGE_EXPONENT = re.compile(rb"e[-+]?0*+(?:[4-9][0-9]{2}|[0-9]{4})")
+_HUGE_DIGITS = b"0" * 400
+_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 _LARGEST_SIZE = 2**63 - 1
+_AS_SQUARE = bytes.maketrans(b"{}", b"[]")
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+
+_members = msgspec.json.Decoder(dict[str, msgspec.Raw])
+_scalar = msgspec.json.Decoder(float_hook=Decimal)
 
 
 class Body(NamedTuple):
@@ -47,57 +56,49 @@ async def read(headers: Mapping[bytes, bytes], receive: Receive, ceiling: int, s
         raise Problem(408, f"The body did not arrive within {seconds:g} s") from None
 
 
-def parse(content: bytes) -> dict[str, Any]:
-    """A JSON object, with its numbers exact."""
+def parse(content: bytes) -> dict[str, msgspec.Raw]:
+    """A JSON object's members, checked but still as text: a payload is never built, nor a number rounded."""
+    content = content.removeprefix(codecs.BOM_UTF8)
     try:
-        value = _decoder.decode(content.decode())
+        content.decode()
     except UnicodeDecodeError as error:
         raise Problem(400, f"The body is not valid UTF-8, at byte {error.start}") from None
-    except simplejson.JSONDecodeError as error:
-        raise Problem(400, f"The body is not valid JSON: {error}") from None
+    # Without its strings, JSON has brackets only where it nests and digits only in numbers.
+    plain = content.replace(rb"\\", b"__").replace(rb"\"", b"__")
+    bare = b" ".join(plain.split(b'"')[::2])
+    try:
+        members = _members.decode(content)
+    except msgspec.ValidationError:
+        raise Problem(400, "The body must be a JSON object") from None
+    except msgspec.DecodeError as error:
+        raise Problem(400, f"The body is not valid JSON: {_cause(plain, bare) or error}") from None
     except RecursionError:
-        _too_deep()
-    if not isinstance(value, dict):
-        raise Problem(400, "The body must be a JSON object")
-    if content.count(b"[") + content.count(b"{") > MAX_DEPTH:
-        _check_depth(value)
-    return value
+        members = None
+    if members is None or _is_too_deep(bare):
+        raise Problem(400, f"The body is nested too deeply (limit {MAX_DEPTH} levels)")
+    if _HUGE_EXPONENT.search(bare.lower()) or _HUGE_DIGITS in bare.translate(_AS_ZERO):
+        raise Problem(400, "A number is too large: its digits and its exponent must each be under 400")
+    return members
 
 
-def serialise(value: object) -> str:
-    """What `parse` gave, as JSON again with the same numbers."""
-    return _encoder.encode(value)
+def scalar(member: msgspec.Raw) -> object:
+    """A member's value. An array or object stands as an empty one, which is as wrong and costs nothing."""
+    return _scalar.decode({b"[": b"[]", b"{": b"{}"}.get(bytes(member)[:1], member))
 
 
-def _check_depth(value: object) -> None:
-    level: list[Any] = [value]
-    for _ in range(MAX_DEPTH):
-        members = (outer.values() if isinstance(outer, dict) else outer for outer in level)
-        level = [inner for each in members for inner in each if isinstance(inner, dict | list)]
-    if level:
-        _too_deep()
+def _cause(plain: bytes, bare: bytes) -> str | None:
+    """The faults that Python's own `json` writes, which the parser reports only as a bad byte."""
+    if word := re.search(rb"NaN|Infinity", bare):
+        return f"{word[0].decode()} is not a number"
+    if re.search(rb"(?i)\\ud[89a-f]", re.sub(rb"(?i)\\ud[89ab]..\\ud[c-f]", b"", plain)):
+        return "it holds a lone surrogate"
+    return None
 
 
-def _too_deep() -> NoReturn:
-    raise Problem(400, f"The body is nested too deeply (limit {MAX_DEPTH} levels)") from None
-
-
-def _checked_number(text: str) -> str:
-    exponent = text.lower().partition("e")[2]
-    if len(text) > MAX_DIGITS or (exponent and abs(int(exponent)) > MAX_DIGITS):
-        raise Problem(
-            400, f"The number {text:.20} has too many digits or too large an exponent (limit {MAX_DIGITS})"
-        )
-    return text
-
-
-def _not_a_number(text: str) -> NoReturn:
-    raise Problem(400, f"The body is not valid JSON: {text} is not a number")
-
-
-_decoder = simplejson.JSONDecoder(
-    parse_int=lambda text: int(_checked_number(text)),
-    parse_float=lambda text: Decimal(_checked_number(text)),
-    parse_constant=_not_a_number,
-)
-_encoder = simplejson.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
+def _is_too_deep(bare: bytes) -> bool:
+    brackets = bare.translate(_AS_SQUARE, _NOT_BRACKETS)
+    if len(brackets) <= 2 * MAX_DEPTH:
+        return False
+    for _ in range(MAX_DEPTH):  # each pass takes off the innermost level
+        brackets = brackets.replace(b"[]", b"")
+    return bool(brackets)

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -27,8 +27,8 @@ _CODES = {
     "run_too_costly": 402,
     "over_budget": 402,
 }
-_FIELDS = {"from", "user", "maxCost", "data", "id", "idempotencyKey"}
-_SPELLINGS = {name.lower(): name for name in _FIELDS}
+_SCALARS = ("from", "user", "maxCost", "id", "idempotencyKey")
+_SPELLINGS = {name.lower(): name for name in (*_SCALARS, "data")}
 # The client and SQL begin a message with their own name for the argument at fault.
 _WIRE_NAMES = {
     "agent": "from",
@@ -44,9 +44,9 @@ class Message(NamedTuple):
     """What a caller sent. One past the ceiling has only a size; one with a fault still meets the gate."""
 
     size: int = 0
-    fields: dict[str, Any] | None = None
-    idempotency_key: Any = None
-    fault: Problem | None = None
+    fields: Mapping[str, Any] = {}
+    data: str | None = None
+    fault: Reply | None = None
 
 
 def message_of(body: bodies.Body, idempotency_key: str | None = None) -> Message:
@@ -54,12 +54,31 @@ def message_of(body: bodies.Body, idempotency_key: str | None = None) -> Message
     if body.content is None:
         return Message(body.size)
     try:
-        fields = bodies.parse(body.content)
-    except Problem as fault:
-        return Message(fault=fault)
-    return Message(
-        body.size, fields, fields.get("idempotencyKey") if idempotency_key is None else idempotency_key
-    )
+        members = bodies.parse(body.content)
+    except Problem as problem:
+        return Message(fault=reply_to(problem))
+    fields = {name: bodies.scalar(members[name]) for name in _SCALARS if name in members}
+    if idempotency_key is not None:
+        fields["idempotencyKey"] = idempotency_key
+    data = bytes(members.get("data", b"null")).decode()
+    fault = _misspelling(members) or _bad_field(fields, data)
+    return Message(body.size, fields, data, reply_to(Problem(422, fault)) if fault else None)
+
+
+def _misspelling(names: Iterable[str]) -> str | None:
+    """Unknown fields are ignored, but a `max_cost` that silently did nothing would cost money."""
+    for name in names:
+        if (meant := _SPELLINGS.get(name.lower().replace("_", ""), name)) != name:
+            return f"{name:.40} is not a field: write {meant}"
+    return None
+
+
+def _bad_field(fields: Mapping[str, Any], data: str) -> str | None:
+    if data == "null":
+        return "data is required, and must not be null"
+    if fields.get("maxCost") is not None and not AMOUNT.match(str(fields["maxCost"])):
+        return "maxCost must be an amount of money, as a string or a number"
+    return None
 
 
 async def agent_key(edge: Edge, digest: bytes) -> Key:
@@ -84,7 +103,7 @@ async def launch(
         # A quarantined agent's body is not even read, if its key says who it is.
         message = None if key.agent else await read(key)
         agent = key.agent or _counted(key, message)
-        reply = _reply(await _check(edge, key, agent) or await _admit(edge, key, message or await read(key)))
+        reply = await _check(edge, key, agent) or await _admit(edge, key, message or await read(key))
     except BadArgument as error:
         name, _, rest = str(error).partition(" ")
         reply = reply_to(BadArgument(f"{_WIRE_NAMES.get(name, name)} {rest}"))
@@ -114,7 +133,7 @@ async def launch(
 
 def _counted(key: Key, message: Message | None) -> str | ApiKey:
     """Whom the gate counts for a key that is not bound: `from`, or for want of a usable one the key."""
-    agent: Any = message and message.fields and message.fields.get("from")
+    agent: Any = message and message.fields.get("from")
     try:
         subject_of(agent)
     except BadArgument:
@@ -122,45 +141,32 @@ def _counted(key: Key, message: Message | None) -> str | ApiKey:
     return str(agent)
 
 
-async def _check(edge: Edge, key: Key, agent: str | ApiKey) -> Decision | None:
+async def _check(edge: Edge, key: Key, agent: str | ApiKey) -> Reply | None:
     if edge.gate is None:
         return None
-    return gating.refusal(await edge.gate.check(key.tenant, agent, user=key.user, key_id=key.key_id))
+    refusal = gating.refusal(await edge.gate.check(key.tenant, agent, user=key.user, key_id=key.key_id))
+    return _reply(refusal) if refusal else None
 
 
-async def _admit(edge: Edge, key: Key, message: Message) -> Decision:
+async def _admit(edge: Edge, key: Key, message: Message) -> Reply:
     if message.fault:
-        raise message.fault
-    admit = edge.perimeter._admit_past_gate
-    fields = message.fields
-    if fields is None:  # SQL is told the ceiling that we stopped at, so a stale one cannot admit
-        return await admit(
-            key.tenant, None, key_id=key.key_id, body_bytes=message.size, max_body_bytes=key.max_body_bytes
-        )
-    _check_shape(key, fields)
-    return await admit(
+        return message.fault
+    fields, unread = message.fields, message.data is None
+    if not unread and key.agent is None and fields.get("from") is None:
+        raise Problem(422, "from is required, as this key is not bound to an agent")
+    decision = await edge.perimeter._admit_past_gate(
         key.tenant,
         fields.get("user"),
         fields.get("from"),
         key_id=key.key_id,
         body_bytes=message.size,
+        # SQL is told the ceiling at which reading stopped, so that a stale one cannot admit.
+        max_body_bytes=key.max_body_bytes if unread else None,
         max_cost=fields.get("maxCost"),
-        idempotency_key=message.idempotency_key,
-        payload_json=bodies.serialise(fields["data"]),
+        idempotency_key=fields.get("idempotencyKey"),
+        payload_json=message.data,
     )
-
-
-def _check_shape(key: Key, fields: dict[str, Any]) -> None:
-    # Other fields are ignored, but a `max_cost` that silently did nothing would cost money.
-    for name in fields.keys() - _FIELDS:
-        if meant := _SPELLINGS.get(re.sub("[-_]", "", name).lower()):
-            raise Problem(422, f"{name:.40} is not a field: write {meant}")
-    if key.agent is None and fields.get("from") is None:
-        raise Problem(422, "from is required, as this key is not bound to an agent")
-    if fields.get("data") is None:
-        raise Problem(422, "data is required, and must not be null")
-    if fields.get("maxCost") is not None and not AMOUNT.match(str(fields["maxCost"])):
-        raise Problem(422, "maxCost must be an amount of money, as a string or a number")
+    return _reply(decision)
 
 
 def _reply(decision: Decision) -> Reply:

@@ -136,9 +136,12 @@ class Caller:
         url = f"ws{self.url.removeprefix('http')}/v1/ws"
         return connect(url, additional_headers=bearer(key), proxy=None, open_timeout=PATIENCE)
 
+    def connect(self):
+        return socket.create_connection((self.http.base_url.host, self.http.base_url.port), PATIENCE)
+
     def begin_dispatch(self, key, length):
         """A connection on which a dispatch's headers have been sent, and none of its body."""
-        connection = socket.create_connection((self.http.base_url.host, self.http.base_url.port), PATIENCE)
+        connection = self.connect()
         head = f"POST /v1/dispatch HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {key}"
         connection.sendall(f"{head}\r\nContent-Length: {length}\r\n\r\n".encode())
         return connection

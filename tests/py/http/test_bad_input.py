@@ -27,7 +27,8 @@ BAD = {
     "65 levels": (body(data="[" * 64 + "]" * 64), 400, "nested"),
     "very deep": (body(data="[" * 100_000), 400, "nested"),
     "NUL in data": (body(data=r'{"a\u0000": 1}'), 422, "data holds a NUL"),
-    "surrogate in data": (body(data=r'"\ud800"'), 422, "lone surrogate"),
+    "surrogate in data": (body(data=r'"\ud800"'), 400, "lone surrogate"),
+    "deep behind an escape": (body(a=r'"\\"', data="[" * 64 + "]" * 64), 400, "nested"),
     "no data": (body(data=""), 422, "data is required"),
     "null data": (body(data="null"), 422, "data is required"),
     "no from": (body(**{"from": ""}), 422, "from is required"),
@@ -61,7 +62,8 @@ def test_a_bad_body_is_told_why_and_launches_nothing(gateway, tenant, name):
     "content",
     [
         body(data="[" * 63 + "]" * 63),
-        body(data="1.7e308"),
+        body(data="[1.7e308, 5e-324, true, false]"),
+        body(data=json.dumps(['\\"' + "[" * 200, "9" * 500, "1e9999", "NaN", "😀"] + [[]] * 200)),
         "\ufeff" + body(),
         body(note='"ignored"', user="null"),
     ],
@@ -104,6 +106,14 @@ def test_a_slow_body_times_out(stores, tenant):
     assert reply.startswith(b"HTTP/1.1 408") and b"BODY_TOO_SLOW" in reply
 
 
+def test_headers_without_end_are_cut_off(gateway):
+    with gateway.connect() as connection:
+        connection.sendall(b"GET /healthz HTTP/1.1\r\nX: ".ljust(65_537, b"x"))
+        head, content = connection.makefile("rb").read().split(b"\r\n\r\n")
+    assert head.startswith(b"HTTP/1.1 400")
+    assert json.loads(content) == {"error": "The headers are too large", "status": "MALFORMED_REQUEST"}
+
+
 def test_an_idempotency_key_must_be_utf8(gateway, tenant):
     response = gateway.dispatch(tenant.key(), headers={"Idempotency-Key": b"\xff"})
     assert (response.status_code, response.json()["error"]) == (400, "Idempotency-Key is not valid UTF-8")
@@ -113,15 +123,15 @@ def test_an_idempotency_key_must_be_utf8(gateway, tenant):
     ("content", "code", "cause"),
     [
         (b" " * 70_000, 413, "larger"),
-        (b"[" * 60_000, 400, "nested"),
+        (b'{"a":' * 10_000, 400, "nested"),
         (b'{"seconds": NaN}', 400, "NaN"),
         (b"", 422, "required"),
         (b'{"seconds": 60}', 422, "reason"),
         (b'{"seconds": 59, "reason": "x"}', 422, "seconds must be from 60"),
         (b'{"seconds": 99999999999999999999, "reason": "x"}', 422, "out of range"),
         (b'{"seconds": 60, "reason": "\\u0000"}', 422, "NUL"),
-        (b'{"seconds": 60, "reason": "\\ud800"}', 422, "reason"),
-        (b'{"seconds": 60, "reason": "x", "\\ud800": 1}', 422, "string"),
+        (b'{"seconds": 60, "reason": "\\ud800"}', 400, "surrogate"),
+        (b'{"seconds": 60, "reason": "x", "\\ud800": 1}', 400, "surrogate"),
     ],
     ids=lambda value: str(value)[:30],
 )

@@ -139,7 +139,7 @@ def test_a_run_is_shown_to_its_own_keys_and_its_admins(gateway, stores, tenant, 
 def test_unstorable_error_text_books_spend_and_is_never_shown(gateway, stores, tenant):
     key = tenant.key()
     run_id = gateway.dispatch(key).json()["runId"]
-    assert gateway.dispatch(key, user="secret\0\ud800").status_code == 422
+    assert [gateway.dispatch(key, user=text).status_code for text in ("\0", "\ud800")] == [422, 400]
     with Perimeter(stores.postgres.url) as perimeter:
         perimeter.finish(tenant.name, run_id, "failed", "0.2", "secret\0\ud800")
     response = gateway.get(f"/v1/runs/{run_id}", key)

@@ -9,7 +9,7 @@ from pgperimeter.http.auth import SCHEME
 from pgperimeter.http.edge import Edge
 from pgperimeter.http.keys import Key, bearer, digest_of
 from pgperimeter.http.launching import Message
-from pgperimeter.http.replies import Problem
+from pgperimeter.http.replies import Problem, reply_to
 
 PATH = "/v1/dispatch"
 
@@ -33,9 +33,9 @@ class Dispatch:
                 given = headers.get(b"idempotency-key")
                 return launching.message_of(body, None if given is None else given.decode())
             except UnicodeDecodeError:
-                return Message(fault=Problem(400, "Idempotency-Key is not valid UTF-8"))
-            except Problem as fault:
-                return Message(fault=fault)
+                return Message(fault=reply_to(Problem(400, "Idempotency-Key is not valid UTF-8")))
+            except Problem as problem:
+                return Message(fault=reply_to(problem))
 
         reply = await launching.launch(edge, "http", identify, read)
         await reply.response()(scope, receive, send)

@@ -108,15 +108,15 @@ class _Conversation:
 
     def _parse(self, body: Body, echo: dict[str, Any]) -> Message:
         message = launching.message_of(body)
-        given = (message.fields or {}).get("id")
+        given = message.fields.get("id")
         if given is not None:
             if not isinstance(given, str | int) or len(str(given)) > _MAX_ID_CHARACTERS:
                 fault = f"id must be a whole number, or text of up to {_MAX_ID_CHARACTERS} characters"
-                return message._replace(fault=Problem(422, fault))
+                return message._replace(fault=reply_to(Problem(422, fault)))
             echo["id"] = given
         if len(self._watched) >= self._edge.settings.max_watched_runs:
             fault = f"This socket already awaits {len(self._watched)} runs"
-            return message._replace(fault=Problem(429, fault, "TOO_MANY_WATCHED"))
+            return message._replace(fault=reply_to(Problem(429, fault, "TOO_MANY_WATCHED")))
         return message
 
     async def _tell_endings(self) -> None:
