@@ -23,7 +23,7 @@ DECLARE
     v_state perimeter_private.states := perimeter_private.lock_tenant(tenant_id);
     v_now timestamptz := perimeter_private.clock();
 BEGIN
-    RETURN NEXT (perimeter_private.decide(perimeter_private.after_expiry(v_state, v_now), v_launches, v_now))[1];
+    RETURN NEXT (perimeter_private.decide(v_state, v_launches, v_now))[1];
 END;
 $$;
 
@@ -86,7 +86,6 @@ BEGIN
     v_launches := perimeter_private.launches_from(requests);
     v_state := perimeter_private.lock_tenant(tenant_id);
     v_now := perimeter_private.clock();
-    v_state := perimeter_private.after_expiry(v_state, v_now);
 
     -- Whether a repeated idempotency key is a replay depends on the fate of its first use, so that is written first.
     FOR v_i IN 1..cardinality(v_launches) LOOP

@@ -28,9 +28,6 @@ DECLARE
     v_events perimeter_private.event[] := '{}'::perimeter_private.event[];
 BEGIN
     SELECT * INTO v_limits FROM perimeter_private.tenants AS t WHERE t.tenant_id = state.tenant_id;
-    IF moment >= state.window_end THEN
-        state := perimeter_private.new_window(state, v_limits.window_seconds, moment);
-    END IF;
 
     -- First, all that comes before the bucket, so that one statement can take everybody's tokens.
     FOR v_i IN 1..cardinality(launches) LOOP
@@ -63,6 +60,18 @@ BEGIN
             v_takers[v_i] := v_launch.user_id;
         END IF;
     END LOOP;
+
+    -- Overdue runs end first. Of a vast backlog, only as many steps are taken as might spare a refusal.
+    WHILE state.next_expiry <= moment LOOP
+        state := perimeter_private.after_expiry(state, moment);
+        EXIT WHEN (
+            state.open_runs + cardinality(launches) > v_limits.max_open_runs
+            OR cardinality(launches) * v_limits.max_run_cost > perimeter_private.least_room(state, launches, moment)
+        ) IS NOT TRUE;
+    END LOOP;
+    IF moment >= state.window_end THEN
+        state := perimeter_private.new_window(state, v_limits.window_seconds, moment);
+    END IF;
     v_no_token := perimeter_private.take_tokens(
         state.tenant_id, v_limits.burst, v_limits.refill_per_second, v_takers, moment
     );
