@@ -4,9 +4,9 @@ SELECT plan(7);
 SELECT perimeter.create_tenant('tap_acme', '{"burst": 9000, "max_open_runs": null, "max_run_cost": 1}');
 
 -- 2,100 queued runs that hold 0.01 each, all past their leases.
-SELECT count(*) FROM generate_series(1, 3) AS n, perimeter.admit_many('tap_acme', (
-    SELECT jsonb_agg(jsonb_build_object('user_id', 'ann', 'max_cost', 0.01, 'payload', n)) FROM generate_series(1, 700)
-)) \gset
+SELECT count(*) FROM (SELECT perimeter.admit_many('tap_acme', (
+    SELECT jsonb_agg(jsonb_build_object('user_id', 'ann', 'max_cost', 0.01, 'payload', 1)) FROM generate_series(1, 700)
+)) FROM generate_series(1, 3)) AS decisions \gset
 SELECT pg_temp.advance(900);
 
 -- Launches once under some limits and a budget, and says how that went and how many runs were then open.
