@@ -114,6 +114,8 @@ class Actor:
         def handle(run: Run) -> None:
             self._note(run.tenant, "claimed", run.run_id)
             self._spend(run)
+            if self._dice.random() < 0.1:
+                time.sleep(0.3)  # a slow run, so that a worker is often killed with one in hand
 
         self._perimeter.work(handle, concurrency=2, stop=threading.Event())
 

@@ -103,6 +103,7 @@ def _welcome(url: str, settings: Settings, tenant: str, keys: dict[str, str], da
         f"Launch a run for tenant {tenant}:",
         "  " + shlex.join(["curl", f"{url}/v1/dispatch", "-H", header, "-d", body]),
         "",
+        f"Console:      {url}/console",
         f"Admin key:    {keys['admin']}",
         f"Operator key: {keys['operator']}",
         "",

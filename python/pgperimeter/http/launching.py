@@ -7,11 +7,11 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 from pgperimeter.client import Decision, gating
-from pgperimeter.errors import BadArgument, InvalidKey
+from pgperimeter.errors import BadArgument, InvalidKey, UnknownTenant
 from pgperimeter.http import bodies
 from pgperimeter.http.edge import Edge
 from pgperimeter.http.keys import Key
-from pgperimeter.http.replies import Problem, Reply, log, reply_to
+from pgperimeter.http.replies import Problem, Reply, log, reply_to, unauthenticated
 from pgperimeter.quarantine import ApiKey
 from pgperimeter.quarantine.keys import subject_of
 
@@ -107,9 +107,11 @@ async def launch(
     except BadArgument as error:
         name, _, rest = str(error).partition(" ")
         reply = reply_to(BadArgument(f"{_WIRE_NAMES.get(name, name)} {rest}"))
-    except Exception as error:
-        if key and isinstance(error, InvalidKey):
+    except (InvalidKey, UnknownTenant):  # the cached key has been revoked, or deleted with its tenant
+        if key:
             edge.keys.forget(key.digest)
+        reply = reply_to(unauthenticated())
+    except Exception as error:
         reply = reply_to(error)
     outcome = "replayed" if reply.headers is REPLAYED else reply.body["status"].lower()
     edge.metrics.launches(transport, outcome).inc()

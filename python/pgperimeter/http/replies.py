@@ -84,8 +84,6 @@ def reply_to(error: Exception) -> Reply:
             first = error.errors()[0]
             place = ".".join(map(str, first["loc"][1:] or first["loc"]))
             return _failure(422, f"{place:.80}: {first['msg']}")
-        case errors.InvalidKey():
-            return reply_to(unauthenticated())
         case errors.IdempotencyConflict():
             return _failure(409, "This idempotency key was used with another body", "IDEMPOTENCY_CONFLICT")
         case errors.NotPermitted():

@@ -114,6 +114,13 @@ def test_a_cached_key_admits_nothing_once_it_is_revoked(gateway, stores, tenant)
     assert len(tenant.runs()) == 1
 
 
+def test_a_cached_key_ends_with_its_tenant(gateway, tenant):
+    key = tenant.key()
+    assert gateway.dispatch(key).status_code == 202
+    tenant.call("delete_tenant")
+    assert outcome(gateway.dispatch(key)) == (401, "UNAUTHENTICATED")
+
+
 def test_a_stale_ceiling_may_refuse_but_never_admits(gateway, stores):
     tenant = stores.tenant(max_body_bytes=100, spike_limit=10**6)
     key = tenant.key()

@@ -10,7 +10,6 @@ from pydantic import Field
 
 from pgperimeter.audit import export_line
 from pgperimeter.client.plan import Rows
-from pgperimeter.client.values import whole
 from pgperimeter.errors import PerimeterError
 from pgperimeter.http.auth import Admin
 from pgperimeter.http.models import ERRORS, Model, PathId
@@ -79,9 +78,7 @@ async def list_events(
 ) -> Events:
     """The events that pass every filter given."""
     query = "SELECT * FROM perimeter.find_events(%s, %s, %s, %s, %s::bigint, %s::integer)"
-    [page] = await admin.fetch(
-        query, admin.tenant, type, agent, containing, before_seq, whole("limit", limit)
-    )
+    [page] = await admin.fetch(query, admin.tenant, type, agent, containing, before_seq, limit)
     return Events(**page)
 
 

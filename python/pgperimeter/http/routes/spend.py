@@ -7,7 +7,6 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import Field
 
-from pgperimeter.client.values import whole
 from pgperimeter.http.auth import Admin
 from pgperimeter.http.models import ERRORS, Model, Money
 from pgperimeter.http.replies import Problem
@@ -110,7 +109,7 @@ class Refusals(Model):
 async def list_budgets(admin: Admin, limit: _Limit = 5) -> Budgets:
     """Every budget as spent, held and remaining."""
     query = "SELECT * FROM perimeter.fullest_budgets(%s, %s::integer)"
-    return Budgets.model_validate({"budgets": await admin.fetch(query, admin.tenant, whole("limit", limit))})
+    return Budgets.model_validate({"budgets": await admin.fetch(query, admin.tenant, limit)})
 
 
 @router.get("/v1/admin/circuit")
@@ -133,10 +132,10 @@ async def reset_circuit(admin: Admin) -> Circuit:
 @router.get("/v1/admin/spend")
 async def get_spend(admin: Admin, hours: _Hours = 24, limit: _Limit = 10) -> Spend:
     """Spend and refusals over time, and the users and agents that spent most."""
-    span = (admin.tenant, whole("hours", hours))
+    span = (admin.tenant, hours)
     steps = await admin.fetch("SELECT * FROM perimeter.spend_over_time(%s, %s::integer)", *span)
     query = "SELECT * FROM perimeter.top_spenders(%s, %s::integer, %s::integer)"
-    spenders = await admin.fetch(query, *span, whole("limit", limit))
+    spenders = await admin.fetch(query, *span, limit)
     with localcontext(prec=MAX_PREC):  # the default of 28 digits could round a sum of money
         totals = {name: sum(step[name] for step in steps) for name in Totals.model_fields}
     users, agents = ([row for row in spenders if row["scope"] == scope] for scope in ("user", "agent"))
@@ -147,6 +146,6 @@ async def get_spend(admin: Admin, hours: _Hours = 24, limit: _Limit = 10) -> Spe
 async def list_refusals(admin: Admin, hours: _Hours = 24) -> Refusals:
     """What SQL's gates refused, and what shadow mode would have refused."""
     query = "SELECT * FROM perimeter.refusals_by_reason(%s, %s::integer)"
-    rows = await admin.fetch(query, admin.tenant, whole("hours", hours))
+    rows = await admin.fetch(query, admin.tenant, hours)
     refused, shadow = ([row for row in rows if row["shadow"] is wanted] for wanted in (False, True))
     return Refusals.model_validate({"refused": refused, "shadow": shadow})

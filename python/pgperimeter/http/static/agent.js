@@ -7,7 +7,7 @@ import { h } from "./dom.js";
 import { facts, typeBadge } from "./events.js";
 import { actor, count, moment } from "./format.js";
 import { countdown, live } from "./live.js";
-import { actions, badge, card, empty, figures, heading, id, note, table, time } from "./parts.js";
+import { badge, card, empty, figures, heading, id, note, table, time } from "./parts.js";
 
 const HISTORY = 200;
 
@@ -34,10 +34,10 @@ export function agentView({ tenant, query: { agent }, isOperator, signal }) {
 function now(tenant, { agentId, state, kind, retryAfter, message, reason }) {
   if (state === "clear") return h("p", null, badge("good", "Clear"), " The gate is not refusing this agent.");
   return [
-    figures(["Quarantined", kindBadge(kind)], ["Time left", countdown(retryAfter)]),
-    h("p", null, message),
-    reason && note("Reason: ", h("bdi", null, reason)),
-    actions(releaseButton(tenant, agentId)),
+    h("div", { class: "heading" },
+      h("div", null, h("p", null, kindBadge(kind), " ", message), reason && note("Reason: ", h("bdi", null, reason))),
+      releaseButton(tenant, agentId)),
+    figures(["Time left in quarantine", countdown(retryAfter)]),
   ];
 }
 
@@ -59,7 +59,7 @@ function history(events) {
   if (!events.length) return empty("Nothing on record", "This agent has never been quarantined, throttled or released.");
   return [
     table(stretches(events), (row) => row.seq,
-      ["Time (UTC)", (row) => [time(row.at), row.times > 1 && note(`to ${moment(row.lastAt)}`)], "tight"],
+      ["Time (UTC)", (row) => [time(row.at), moment(row.lastAt) !== moment(row.at) && note(`to ${moment(row.lastAt)}`)], "tight"],
       ["Event", (row) => typeBadge(row.type), "tight"],
       ["Times", (row) => count(row.times), "number"],
       ["Detail", (row) => row.data.message ?? facts(row.data, ["agent_id"])],
@@ -70,8 +70,10 @@ function history(events) {
 
 function quarantines({ incidents }) {
   if (!incidents.length) return empty("No quarantine on record", "The chain holds none for this agent.");
-  const why = ({ reason, message, throttledBy }) =>
-    reason ? [h("bdi", null, reason), note("by ", id(actor(throttledBy)))] : message;
+  const why = ({ kind, message, reason, throttledBy }) => [
+    kind === "spike" && message,
+    reason && h("div", null, "Throttled by ", id(actor(throttledBy)), ": ", h("bdi", null, reason)),
+  ];
   return table(incidents, (incident) => incident.firstSeq,
     ["Began (UTC)", (incident) => time(incident.beganAt), "tight"],
     ["Cause", (incident) => kindBadge(incident.kind), "tight"],

@@ -19,7 +19,8 @@ const VIEWS = [
 ];
 
 const app = document.getElementById("app");
-const brand = () => h("span", { class: "brand" }, h("img", { src: "console/icon.svg", alt: "" }), "pgperimeter");
+const brand = () =>
+  h("span", { class: "brand" }, h("img", { src: "console/icon.svg", alt: "" }), h("span", null, "pgperimeter"));
 let session = new AbortController();
 
 function signOut(problem) {
@@ -102,7 +103,8 @@ async function enter() {
       ? view.show({ tenant, query, isOperator, signal: AbortSignal.any([signal, visit.signal]) })
       : [heading(view.title), empty("There is no tenant yet", "Make one with perimeter.create_tenant, then reload.")]));
     // A control that changed the address is made anew with its view, and is known again by its id.
-    if (focused) ((focused.id && document.getElementById(focused.id)) || main).focus({ preventScroll: true });
+    if (focused) (document.getElementById(focused.id) ?? main).focus({ preventScroll: true });
+    scrollTo(0, 0);
   }
 
   addEventListener("hashchange", show, { signal });

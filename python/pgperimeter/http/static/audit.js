@@ -70,7 +70,7 @@ function filters({ type, agent, containing }) {
   }
   const box = (name, value, more) => textBox({ id: `filter-${name}`, name, value, ...more });
   return h("form", { class: "fields", role: "search", onsubmit },
-    field("Type", box("type", type, { list: "event-types", placeholder: "Any, or its first letters" })),
+    field("Type", box("type", type, { list: "event-types", placeholder: "Any" })),
     h("datalist", { id: "event-types" }, Object.keys(TONES).map((value) => h("option", { value }))),
     field("Agent", box("agent", agent, { placeholder: "Any" })),
     field("Containing", box("containing", containing, { placeholder: "A user, run id or actor" })),
@@ -103,7 +103,7 @@ function events({ found, beforeSeq }, query) {
   return [
     found.length
       ? table(found, (event) => event.seq,
-        ["Seq", (event) => String(event.seq), "number"],
+        ["Seq", (event) => String(event.seq), "number tight"],
         ["Time (UTC)", (event) => time(event.at), "tight"],
         ["Type", (event) => typeBadge(event.type), "tight"],
         ["Detail", detail, "wide"],

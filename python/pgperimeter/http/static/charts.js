@@ -50,7 +50,7 @@ function timeAxis(steps) {
   });
 }
 
-/** Stacked bars over time, with the same figures as a table. Each of `series` is `{name, tone, field, format}`. */
+/** Stacked bars over time, with the same figures as a table. Each of `series` is `{name, tone, field, show}`. */
 export function barChart({ summary, steps, series, finest }) {
   const total = (step) => series.reduce((sum, { field }) => sum + Number(step[field]), 0);
   const levels = ticks(Math.max(...steps.map(total)), finest);
@@ -65,7 +65,7 @@ export function barChart({ summary, steps, series, finest }) {
       top -= height;
       return h("rect", { class: tone, x: percent((index + 0.12) * width), width: percent(0.76 * width), y: top, height });
     });
-    const facts = series.map(({ name, field, format }) => `${name}: ${format(step[field])}`);
+    const facts = series.map(({ name, show }) => `${name}: ${show(step)}`);
     return h("g", null,
       h("title", null, [`From ${minute(step.startsAt)} UTC`, ...facts].join("\n")),
       h("rect", { class: "reach", x: percent(index * width), width: percent(width), y: TOP, height: BASE - TOP }),
@@ -75,9 +75,9 @@ export function barChart({ summary, steps, series, finest }) {
   const axisWidth = 10 + 7 * Math.max(...labels.map((label) => label.length));
   return [
     h("div", { class: "chart", role: "img", "aria-label": summary },
-      h("svg", { width: axisWidth, height: HEIGHT },
+      h("svg", { width: axisWidth, height: HEIGHT, "aria-hidden": "true" },
         levels.map((level, index) => h("text", { x: axisWidth - 8, y: y(level) + 4, "text-anchor": "end" }, labels[index]))),
-      h("svg", { class: "plot", height: HEIGHT },
+      h("svg", { class: "plot", height: HEIGHT, "aria-hidden": "true" },
         levels.map((level) => h("line", { x1: 0, x2: "100%", y1: y(level), y2: y(level) })),
         steps.map(column),
         timeAxis(steps))),
@@ -86,6 +86,6 @@ export function barChart({ summary, steps, series, finest }) {
       h("summary", null, "Show as a table"),
       table(steps, (step) => step.startsAt,
         ["From (UTC)", (step) => minute(step.startsAt)],
-        ...series.map(({ name, field, format }) => [name, (step) => format(step[field]), "number"]))),
+        ...series.map(({ name, show }) => [name, show, "number"]))),
   ];
 }

@@ -28,7 +28,13 @@ export function confirmAct({ title, text, fields, verb, act }) {
     alert,
     actions(button("Cancel", () => dialog.close()), submit));
   const labels = { "aria-labelledby": "dialog-title", "aria-describedby": "dialog-text" };
-  const dialog = h("dialog", { ...labels, onclose: () => dialog.remove() }, form);
+  const dialog = h("dialog", { ...labels, onclose }, form);
+
+  function onclose() {
+    dialog.remove();
+    // The button that opened it may have gone with its row.
+    if (document.activeElement === document.body) document.querySelector("main").focus({ preventScroll: true });
+  }
 
   async function onsubmit(event) {
     event.preventDefault();

@@ -24,8 +24,8 @@ export const TONES = {
 
 export const typeBadge = (type) => badge(TONES[type] ?? "plain", type);
 
-/** An event's simple fields, on a line. */
+/** An event's simple fields, on a line, its agent first. */
 export const facts = (data, hidden) =>
-  Object.entries(data)
+  Object.entries({ agent_id: null, ...data })
     .filter(([name, value]) => !hidden.includes(name) && typeof value !== "object")
     .map(([name, value]) => [h("span", { class: "fact" }, h("span", null, `${name} `), id(String(value))), " "]);

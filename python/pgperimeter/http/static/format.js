@@ -4,10 +4,16 @@ export const count = (number) => number.toLocaleString("en-US");
 
 export const plural = (number, one, many = `${one}s`) => `${count(number)} ${number === 1 ? one : many}`;
 
-/** Every digit that matters, and at least two places. */
-export function money(amount) {
-  const [whole, fraction = ""] = amount.split(".");
-  return `${whole.replace(/\B(?=(\d{3})+$)/g, ",")}.${fraction.replace(/0+$/, "").padEnd(2, "0")}`;
+const fractionOf = (amount) => (amount.split(".")[1] ?? "").replace(/0+$/, "");
+
+/** Every digit that matters, and at least `places` of them after the point. */
+export const money = (amount, places = 2) =>
+  `${amount.split(".")[0].replace(/\B(?=(\d{3})+$)/g, ",")}.${fractionOf(amount).padEnd(places, "0")}`;
+
+/** Spells a field of these rows with as many places in each, so that their points line up. */
+export function moneyIn(rows, field) {
+  const places = Math.max(2, ...rows.map((row) => fractionOf(row[field]).length));
+  return (row) => money(row[field], places);
 }
 
 const iso = (time) => new Date(time).toISOString();

@@ -4,7 +4,7 @@ import { get, post } from "./api.js";
 import { barChart, legend, meter } from "./charts.js";
 import { confirmAct } from "./dialog.js";
 import { h } from "./dom.js";
-import { count, minute, moment, money, plural } from "./format.js";
+import { count, minute, moment, money, moneyIn, plural } from "./format.js";
 import { live } from "./live.js";
 import { badge, button, card, columns, empty, figures, heading, id, note, periodPicker, table, time } from "./parts.js";
 
@@ -16,7 +16,9 @@ export function spend({ tenant, query: { hours = "24" }, signal }) {
     card("Budgets", live(signal, 10, load("budgets"), budgets)),
     live(signal, 30, load("spend", { hours }), (report) => [
       columns(card("Spend over time", spendChart(report)), card("Refusals over time", refusalChart(report))),
-      columns(card("Top users", spenders("User", report.users)), card("Top agents", spenders("Agent", report.agents))),
+      columns(
+        card("Top users", spenders("User", report.users, report.spent)),
+        card("Top agents", spenders("Agent", report.agents, report.spent))),
     ]),
     live(signal, 30, load("refusals", { hours }), ({ refused, shadow }) =>
       columns(card("Refusals by reason", refusals(refused)), card("Shadow mode would have refused", shadowed(shadow)))),
@@ -43,9 +45,9 @@ function breaker(tenant, circuit) {
       h("p", null, state, circuit.shadow && " The tenant is in shadow mode, so the breaker refuses nothing."),
       button("Reset breaker", reset, { class: circuit.isOpen && "primary" })),
     figures(
-      ["Spend in this window", axis(circuit.spend, circuit.windowSpend, money)],
-      ["Launches in this window", axis(circuit.launches, circuit.windowLaunches, count)],
-      ["Open runs", [count(circuit.openRuns), h("small", null, ` ${count(circuit.queuedRuns)} queued`)]],
+      ["Window spend", axis(circuit.spend, circuit.windowSpend, money)],
+      ["Window launches", axis(circuit.launches, circuit.windowLaunches, count)],
+      ["Open runs", [count(circuit.openRuns), h("small", null, ` (${count(circuit.queuedRuns)} queued)`)]],
       ["Held by open runs", money(circuit.held)]),
   ];
 }
@@ -64,7 +66,7 @@ function budgets({ budgets: balances }) {
     table(balances, (budget) => JSON.stringify([budget.name, budget.subject]),
       ["Budget", name],
       ["Used", used, "gauge"],
-      ...["Spent", "Held", "Remaining", "Amount"].map((title) => [title, (row) => money(row[title.toLowerCase()]), "number"]),
+      ...["Spent", "Held", "Remaining", "Amount"].map((title) => [title, moneyIn(balances, title.toLowerCase()), "number"]),
       ["Resets", (budget) => (budget.resetsAt ? minute(budget.resetsAt) : "never"), "number"]),
     legend(["spent", "Spent"], ["held", "Held by open runs"], ["bad", "Nothing remains"]),
     shortened.map(([{ name, scope, subjects }, ...others]) =>
@@ -76,7 +78,7 @@ const since = (steps) => `since ${minute(steps[0].startsAt)} UTC`;
 
 function spendChart({ spent, runs, steps }) {
   if (!runs && !Number(spent)) return empty("Nothing was spent", `No run was charged ${since(steps)}.`);
-  const series = [{ name: "Spent", tone: "spent", field: "spent", format: money }];
+  const series = [{ name: "Spent", tone: "spent", field: "spent", show: moneyIn(steps, "spent") }];
   return [
     figures(["Spent", money(spent)], ["Runs", count(runs)]),
     barChart({ summary: `Bar chart: ${money(spent)} spent ${since(steps)}`, steps, series, finest: 1e-9 }),
@@ -86,8 +88,8 @@ function spendChart({ spent, runs, steps }) {
 function refusalChart({ refused, blocked, steps }) {
   if (!refused && !blocked) return empty("Nothing was refused", `Every launch ${since(steps)} was admitted.`);
   const series = [
-    { name: "By a limit", tone: "warn", field: "refused", format: count },
-    { name: "By quarantine", tone: "bad", field: "blocked", format: count },
+    { name: "By a limit", tone: "warn", field: "refused", show: (step) => count(step.refused) },
+    { name: "By quarantine", tone: "bad", field: "blocked", show: (step) => count(step.blocked) },
   ];
   return [
     figures(["By a limit", count(refused)], ["By quarantine", count(blocked)]),
@@ -95,18 +97,18 @@ function refusalChart({ refused, blocked, steps }) {
   ];
 }
 
-function spenders(title, rows) {
+function spenders(title, rows, total) {
   if (!rows.length) return empty(`No ${title.toLowerCase()} has spent`, "Spend is booked when a run ends.");
   return table(rows, (row) => row.subject,
     [title, (row) => (row.subject === null ? note("no agent") : id(row.subject))],
-    ["Share", (row) => meter(rows[0].spent, ["spent", row.spent]), "gauge optional"],
+    ["Share", (row) => meter(total, ["spent", row.spent]), "gauge optional"],
     ["Runs", (row) => count(row.runs), "number"],
-    ["Spent", (row) => money(row.spent), "number"]);
+    ["Spent", moneyIn(rows, "spent"), "number"]);
 }
 
 const byReason = (rows, lastColumn) =>
   table(rows, (row) => `${row.reason} ${row.budget}`,
-    ["Reason", (row) => [id(row.reason), row.budget && note("budget ", h("bdi", null, row.budget))]],
+    ["Reason", (row) => [h("code", null, row.reason), row.budget && note("budget ", h("bdi", null, row.budget))]],
     ["Launches", (row) => count(row.launches), "number"],
     lastColumn);
 
@@ -117,5 +119,5 @@ function refusals(rows) {
 
 function shadowed(rows) {
   if (!rows.length) return empty("Nothing", "Launches that pass only because a limit is in shadow mode are counted here.");
-  return byReason(rows, ["Went on to cost", (row) => money(row.cost), "number"]);
+  return byReason(rows, ["Went on to cost", moneyIn(rows, "cost"), "number"]);
 }
