@@ -50,9 +50,7 @@ def open_gateway(given: dict[str, Any]) -> "Gateway":
     try:
         from pgperimeter.http.server import Gateway
     except ModuleNotFoundError as error:
-        raise click.ClickException(
-            f"{error}: install the extra, with pip install 'pgperimeter[http]'"
-        ) from error
+        raise click.ClickException(f"{error}: install pgperimeter with its extra [http]") from error
     return Gateway(**{name: given.pop(name) for name, *_ in _SERVER_OPTIONS})
 
 

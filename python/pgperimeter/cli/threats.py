@@ -7,7 +7,8 @@ from dataclasses import asdict
 import click
 
 from pgperimeter.cli import options
-from pgperimeter.cli.output import print_json, print_table, printable
+from pgperimeter.cli._admin import done, print_rows
+from pgperimeter.cli.output import print_table
 from pgperimeter.client.database import Database
 from pgperimeter.threats import Threats, review
 
@@ -18,13 +19,6 @@ _on_behalf_of = click.option("--on-behalf-of", metavar="NAME", help="The person 
 def _open(database_url: str, redis_url: str) -> Iterator[Threats]:
     with closing(Database(database_url)) as database, Threats(database, redis_url) as gate:
         yield gate
-
-
-def _report(as_json: bool, result: dict[str, object], sentence: str) -> None:
-    if as_json:
-        print_json(result)
-    else:
-        click.echo(printable(sentence))
 
 
 @click.group()
@@ -41,10 +35,7 @@ def list_(tenant: str, database_url: str, redis_url: str, as_json: bool) -> None
     """List a tenant's quarantined agents, with the seconds that each has left."""
     with _open(database_url, redis_url) as gate:
         rows = [asdict(threat) for threat in gate.quarantined(tenant)]
-    if as_json:
-        print_json(rows)
-    else:
-        print_table(rows, empty="No agent is quarantined.")
+    print_rows(as_json, rows, empty="No agent is quarantined.")
 
 
 @threats.command()
@@ -67,7 +58,7 @@ def show(
     if threat:
         reason = f" ({threat.reason})" if threat.reason else ""
         sentence = f"{agent} is quarantined for {threat.retry_after} s more. {threat.message}{reason}"
-    _report(as_json, {**state, "quarantined": threat is not None, "history": history}, sentence)
+    done(as_json, sentence, {**state, "quarantined": threat is not None, "history": history})
     if not as_json:
         print_table(history, empty="The chain has no events for it.")
 
@@ -86,7 +77,7 @@ def release(
     with _open(database_url, redis_url) as gate:
         released = gate.release(tenant, agent, on_behalf_of=on_behalf_of)
     sentence = f"Released {agent}." if released else f"{agent} was not quarantined. Its counter is cleared."
-    _report(as_json, {"agent_id": agent, "released": released}, sentence)
+    done(as_json, sentence, {"agent_id": agent, "released": released})
 
 
 @threats.command()
@@ -111,7 +102,7 @@ def throttle(
     """Quarantine an agent, as an operator. A longer quarantine is never shortened."""
     with _open(database_url, redis_url) as gate:
         left = gate.throttle(tenant, agent, seconds, reason, on_behalf_of=on_behalf_of)
-    _report(as_json, {"agent_id": agent, "retry_after": left}, f"{agent} is quarantined for {left} s.")
+    done(as_json, f"{agent} is quarantined for {left} s.", {"agent_id": agent, "retry_after": left})
 
 
 @threats.command()
@@ -124,7 +115,4 @@ def queue(hours: int, limit: int, database_url: str, as_json: bool) -> None:
     query = review.abuse_queue(hours, limit)
     with closing(Database(database_url)) as database:
         rows = database.fetch(query.statement, query.arguments)
-    if as_json:
-        print_json(rows)
-    else:
-        print_table(rows, empty="No agent was refused in that time.")
+    print_rows(as_json, rows, empty="No agent was refused in that time.")

@@ -57,7 +57,9 @@ class Reply(NamedTuple):
         headers = self.headers or _HEADERS.get(self.code)
         if wait := self.body.get("retryAfter"):
             headers = {**(headers or {}), "retry-after": str(wait)}
-        return Response(json.dumps(self.body), self.code, headers, "application/json")
+        # A lone surrogate, which UTF-8 cannot carry, becomes its JSON escape.
+        content = json.dumps(self.body, ensure_ascii=False).encode(errors="backslashreplace")
+        return Response(content, self.code, headers, "application/json")
 
 
 class Problem(HTTPException):

@@ -1,5 +1,6 @@
 import json
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -26,7 +27,8 @@ class Handler(BaseHTTPRequestHandler):
             (dict(self.headers), self.rfile.read(int(self.headers["content-length"])))
         )
         self.server.answer(self)
-        self.end_headers()
+        with suppress(ConnectionError):  # the sender gives up on a slow endpoint
+            self.end_headers()
 
     def log_message(self, *_):
         pass

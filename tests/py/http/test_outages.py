@@ -156,6 +156,7 @@ def test_without_a_redis_url_the_gate_is_off_and_says_so_once(stores, operator):
         assert [gateway.dispatch(key, data=data).status_code for data in (1, 2, "x" * 100)] == [202, 202, 413]
         assert outcome(gateway.get("/v1/admin/threats", operator, tenant=tenant.name)) == DOWN
         assert gateway.get("/readyz").json() == {"status": "ready", "postgres": "up", "redis": "off"}
+        assert gateway.get("/v1/platform/abuse", operator).status_code == 200
         assert len(gateway.log("gate is off")) == 1
 
 

@@ -20,7 +20,7 @@ def test_a_retry_loop_is_quarantined_listed_and_released(gateway, stores, tenant
     assert [gateway.dispatch(key).status_code for _ in range(60)] == [202] * 60
     response = gateway.dispatch(key)
     assert (response.status_code, response.headers["retry-after"]) == (429, "300")
-    assert response.json() == {"error": SPIKE, "status": "THREAT_DETECTED", "retryAfter": 300}
+    assert response.text == f'{{"error": "{SPIKE}", "status": "THREAT_DETECTED", "retryAfter": 300}}'
 
     until(lambda: gateway.dispatch(key).json()["retryAfter"] < 300)
     assert outcome(gateway.dispatch(key, "disguise")) == BLOCKED

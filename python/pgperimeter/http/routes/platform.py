@@ -8,6 +8,7 @@ from pydantic import Field
 from pgperimeter.http.auth import Operator, TheEdge
 from pgperimeter.http.models import ERRORS, Input, Model, PathId
 from pgperimeter.http.routes.threats import Release
+from pgperimeter.threats import review
 
 router = APIRouter(tags=["operator"], responses=ERRORS)
 
@@ -51,7 +52,8 @@ class Throttled(Model):
 @router.get("/v1/platform/abuse")
 async def list_abuse(edge: TheEdge, _: Operator, hours: int = 24, limit: int = 100) -> AbuseQueue:
     """The review queue: agents by their recent quarantines, and then by their refusals."""
-    return AbuseQueue.model_validate({"agents": await edge.threats.abuse_queue(hours=hours, limit=limit)})
+    queue = review.abuse_queue(hours, limit)  # not by way of the gate, which a gateway may be without
+    return AbuseQueue.model_validate({"agents": await edge.database.fetch(queue.statement, queue.arguments)})
 
 
 @router.post("/v1/platform/tenants/{tenant}/agents/{agent}/throttle")

@@ -9,7 +9,6 @@ export const TONES = {
   "run.finished": "plain",
   "run.refused": "warn",
   "dispatch.blocked_by_threat": "bad",
-  "dispatch.identity_mismatch": "bad",
   "threat.released": "good",
   "threat.write_failed": "bad",
   "abuse.throttled": "warn",
