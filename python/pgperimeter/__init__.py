@@ -42,11 +42,13 @@ _LAZY = {
     "Perimeter": "client",
     "Quarantine": "quarantine",
     "Run": "client",
+    "Threat": "quarantine",
+    "Verdict": "quarantine",
 }
 
 if TYPE_CHECKING:
     from pgperimeter.client import AsyncPerimeter, AsyncRun, Claim, Decision, Launch, Perimeter, Run
-    from pgperimeter.quarantine import AsyncQuarantine, Quarantine
+    from pgperimeter.quarantine import AsyncQuarantine, Quarantine, Threat, Verdict
 else:
 
     def __getattr__(name: str) -> object:
@@ -88,9 +90,11 @@ __all__ = [
     "RunEnded",
     "RunTooCostly",
     "SchemaMismatch",
+    "Threat",
     "TooManyRuns",
     "Unavailable",
     "UnknownRun",
     "UnknownTenant",
     "UnpricedModel",
+    "Verdict",
 ]

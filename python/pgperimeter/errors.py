@@ -194,6 +194,8 @@ def translate(error: psycopg.Error) -> PerimeterError:
         kind = Unavailable
     if kind is Unavailable:
         message = f"PostgreSQL is unavailable: {message}"
+    if kind is NotPermitted and error.diag.source_function == "aclcheck_error":
+        message = f"{message}: grant this login one of the perimeter_* roles that may use it"
     if kind is SchemaMismatch:
         message = f"{message}: run `pgperimeter migrate` on this database"
     return (kind or PerimeterError)(message)

@@ -24,6 +24,7 @@ BEGIN
         FROM (
             SELECT u.user_id, least(count(*), burst) AS tokens FROM unnest(v_takers) AS u (user_id) GROUP BY u.user_id
         ) AS w
+        WHERE burst > 0
         ON CONFLICT ON CONSTRAINT buckets_pkey DO UPDATE SET
             granted = least(
                 excluded.granted, floor(perimeter_private.refilled(b.tokens, b.refilled_at, burst, rate, moment))

@@ -105,13 +105,13 @@ BEGIN
     SELECT k.key_id, k.role, k.tenant_id, k.agent_id, k.user_id, k.any_user
     FROM perimeter_private.keys AS k
     WHERE k.key_hash = key_hash AND k.revoked_at IS NULL
-        AND perimeter_private.reaches(perimeter_private.reach(k.tenant_id IS NULL), k.tenant_id);
+        AND perimeter_private.reaches(perimeter_private.reach(false), k.tenant_id);
 END;
 $$;
 
 COMMENT ON FUNCTION perimeter.authenticate IS
-'The live key with this SHA-256, if the caller reaches its tenant; otherwise no row. It takes the hash so that
-keys stay out of the server''s logs.';
+'The live key with this SHA-256, if the caller reaches its tenant (for an operator''s key, every tenant); otherwise
+no row. It takes the hash so that keys stay out of the server''s logs.';
 GRANT EXECUTE ON FUNCTION perimeter.authenticate TO perimeter_service;
 
 CREATE OR REPLACE VIEW perimeter.keys WITH (security_invoker = true) AS

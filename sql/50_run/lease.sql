@@ -29,7 +29,7 @@ END;
 $$;
 
 -- The state of a locked tenant once its overdue runs have ended. Whatever touches runs starts here,
--- so no outcome depends on whether maintain came by first.
+-- so an overdue run counts as open for nobody, whether or not maintain came by first.
 CREATE OR REPLACE FUNCTION perimeter_private.after_expiry(state perimeter_private.states, moment timestamptz)
 RETURNS perimeter_private.states LANGUAGE plpgsql AS $$
 BEGIN

@@ -31,6 +31,7 @@ END;
 $$;
 
 COMMENT ON FUNCTION perimeter.maintain IS
-'Expires overdue runs and drops idle buckets for up to 100 tenants in reach, skipping any that is locked. No
-decision depends on it; it keeps quiet tenants'' figures current. Call it every few seconds, or not at all.';
+'Expires overdue runs and drops idle buckets for up to 100 tenants in reach, skipping any that is locked.
+Without it a tenant''s overdue runs expire at its next call, and are booked in that call''s period. Call it every few
+seconds, or not at all.';
 GRANT EXECUTE ON FUNCTION perimeter.maintain TO perimeter_service;

@@ -75,11 +75,16 @@ RETURN ('too_many_runs', null, jsonb_build_object(
     'message', format('Too many open runs: %s (limit %s)', open_runs, max_open_runs)
 ))::perimeter_private.refusal;
 
--- Stands for the arguments of a launch, whose payload is not kept.
+-- Stands for the arguments of a launch, whose payload is not kept. A gateway's body_bytes is left out, since it
+-- changes with how the same request is spaced.
 CREATE OR REPLACE FUNCTION perimeter_private.fingerprint(launch perimeter_private.launch)
 RETURNS bytea LANGUAGE sql STABLE
 RETURN sha256(convert_to(jsonb_build_array(
-    (launch).agent_id, (launch).body_bytes, trim_scale((launch).max_cost), (launch).payload IS null, (launch).payload
+    (launch).agent_id,
+    CASE WHEN (launch).key_id IS null OR (launch).payload IS null THEN (launch).body_bytes END,
+    trim_scale((launch).max_cost),
+    (launch).payload IS null,
+    (launch).payload
 )::text, 'UTF8'));
 
 -- The first decision on this launch's idempotency key, or NULL if the key is unused.

@@ -1,5 +1,5 @@
 -- A throttle or release takes three steps: seal it here, write it to Redis, then tell the outcome
--- with confirm_write or seal_failed_write.
+-- with confirm_threat_act or fail_threat_act.
 
 -- Seals an act and stores it. NULL seconds make it a release.
 CREATE OR REPLACE FUNCTION perimeter_private.seal_act(
@@ -34,6 +34,11 @@ DECLARE
 BEGIN
     PERFORM perimeter_private.check_range('seconds', seconds, 60, 86400);
     PERFORM perimeter_private.check_reason(reason);
+    PERFORM FROM perimeter_private.keys AS k
+    WHERE k.tenant_id = v_state.tenant_id AND 'key:' || k.key_id::text = seal_throttle.agent_id;
+    IF FOUND THEN
+        PERFORM perimeter_private.bad_argument('agent_id', 'names an API key, which cannot be throttled: revoke it');
+    END IF;
     RETURN perimeter_private.seal_act(v_state, 'abuse.throttled', agent_id, seconds, reason);
 END;
 $$;
@@ -74,7 +79,7 @@ BEGIN
 END;
 $$;
 
-CREATE OR REPLACE FUNCTION perimeter.confirm_write(tenant_id text, seq bigint)
+CREATE OR REPLACE FUNCTION perimeter.confirm_threat_act(tenant_id text, seq bigint)
 RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     v_state perimeter_private.states := perimeter_private.lock_tenant(tenant_id);
@@ -89,11 +94,11 @@ BEGIN
 END;
 $$;
 
-COMMENT ON FUNCTION perimeter.confirm_write IS
+COMMENT ON FUNCTION perimeter.confirm_threat_act IS
 'Records that Redis took the caller''s throttle or release `seq`. Only a confirmed throttle is ever restored.';
-GRANT EXECUTE ON FUNCTION perimeter.confirm_write TO perimeter_admin;
+GRANT EXECUTE ON FUNCTION perimeter.confirm_threat_act TO perimeter_admin;
 
-CREATE OR REPLACE FUNCTION perimeter.seal_failed_write(tenant_id text, seq bigint)
+CREATE OR REPLACE FUNCTION perimeter.fail_threat_act(tenant_id text, seq bigint)
 RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     v_state perimeter_private.states := perimeter_private.lock_tenant(tenant_id);
@@ -107,9 +112,9 @@ BEGIN
 END;
 $$;
 
-COMMENT ON FUNCTION perimeter.seal_failed_write IS
+COMMENT ON FUNCTION perimeter.fail_threat_act IS
 'Seals that Redis did not take the caller''s throttle or release `seq`, which then has no effect.';
-GRANT EXECUTE ON FUNCTION perimeter.seal_failed_write TO perimeter_admin;
+GRANT EXECUTE ON FUNCTION perimeter.fail_threat_act TO perimeter_admin;
 
 CREATE OR REPLACE FUNCTION perimeter_private.throttles_at(tenant_id text, moment timestamptz)
 RETURNS SETOF perimeter_private.threat_acts LANGUAGE plpgsql STABLE AS $$

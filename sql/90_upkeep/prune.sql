@@ -81,8 +81,21 @@ BEGIN
 END;
 $$;
 
+-- A webhook that keeps the event `seq` from being pruned, if that is old enough to go.
+CREATE OR REPLACE FUNCTION perimeter_private.webhook_owed(tenant_id text, seq bigint, cutoff timestamptz)
+RETURNS text LANGUAGE plpgsql STABLE AS $$
+#variable_conflict use_variable
+BEGIN
+    RETURN (
+        SELECT min(w.name) FROM perimeter_private.webhooks AS w
+        INNER JOIN perimeter_private.audit AS a ON w.tenant_id = a.tenant_id
+        WHERE w.tenant_id = tenant_id AND a.seq = seq AND a.at < cutoff AND perimeter_private.next_alert(w, seq) = seq
+    );
+END;
+$$;
+
 CREATE OR REPLACE FUNCTION perimeter.prune(tenant_id text, before timestamptz)
-RETURNS TABLE (runs integer, events integer, done boolean)
+RETURNS TABLE (runs integer, events integer, done boolean, waits_for text)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off
 AS $$
 #variable_conflict use_variable
@@ -102,6 +115,9 @@ BEGIN
     done := runs < v_run_step AND events < v_event_step;
     IF done THEN
         PERFORM perimeter_private.prune_counters(tenant_id, v_cutoff);
+        waits_for := perimeter_private.webhook_owed(
+            tenant_id, (perimeter_private.anchor(tenant_id)).seq + events + 1, v_cutoff
+        );
     END IF;
 
     IF runs + events > 0 THEN
@@ -125,5 +141,6 @@ $$;
 COMMENT ON FUNCTION perimeter.prune IS
 'One step of retention: removes up to 1000 runs that ended before `before`, with their ledger entries and
 idempotency keys, and up to 2000 events from the start of the chain, and seals an anchor to verify the rest from.
-No budget''s balance changes, now or when it is set again. Commit, and call again until `done`.';
+No budget''s balance changes, now or when it is set again. Commit, and call again until `done`. Then `waits_for`
+names a webhook that has yet to get an event, if that keeps the rest of the chain from being pruned.';
 GRANT EXECUTE ON FUNCTION perimeter.prune TO perimeter_operator;

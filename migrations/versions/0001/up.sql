@@ -709,6 +709,7 @@ BEGIN
         FROM (
             SELECT u.user_id, least(count(*), burst) AS tokens FROM unnest(v_takers) AS u (user_id) GROUP BY u.user_id
         ) AS w
+        WHERE burst > 0
         ON CONFLICT ON CONSTRAINT buckets_pkey DO UPDATE SET
             granted = least(
                 excluded.granted, floor(perimeter_private.refilled(b.tokens, b.refilled_at, burst, rate, moment))
@@ -1117,13 +1118,13 @@ BEGIN
     SELECT k.key_id, k.role, k.tenant_id, k.agent_id, k.user_id, k.any_user
     FROM perimeter_private.keys AS k
     WHERE k.key_hash = key_hash AND k.revoked_at IS NULL
-        AND perimeter_private.reaches(perimeter_private.reach(k.tenant_id IS NULL), k.tenant_id);
+        AND perimeter_private.reaches(perimeter_private.reach(false), k.tenant_id);
 END;
 $$;
 
 COMMENT ON FUNCTION perimeter.authenticate IS
-'The live key with this SHA-256, if the caller reaches its tenant; otherwise no row. It takes the hash so that
-keys stay out of the server''s logs.';
+'The live key with this SHA-256, if the caller reaches its tenant (for an operator''s key, every tenant); otherwise
+no row. It takes the hash so that keys stay out of the server''s logs.';
 GRANT EXECUTE ON FUNCTION perimeter.authenticate TO perimeter_service;
 
 CREATE OR REPLACE VIEW perimeter.keys WITH (security_invoker = true) AS
@@ -1465,7 +1466,7 @@ END;
 $$;
 
 -- The state of a locked tenant once its overdue runs have ended. Whatever touches runs starts here,
--- so no outcome depends on whether maintain came by first.
+-- so an overdue run counts as open for nobody, whether or not maintain came by first.
 CREATE OR REPLACE FUNCTION perimeter_private.after_expiry(state perimeter_private.states, moment timestamptz)
 RETURNS perimeter_private.states LANGUAGE plpgsql AS $$
 BEGIN
@@ -1549,8 +1550,9 @@ END;
 $$;
 
 COMMENT ON FUNCTION perimeter.maintain IS
-'Expires overdue runs and drops idle buckets for up to 100 tenants in reach, skipping any that is locked. No
-decision depends on it; it keeps quiet tenants'' figures current. Call it every few seconds, or not at all.';
+'Expires overdue runs and drops idle buckets for up to 100 tenants in reach, skipping any that is locked.
+Without it a tenant''s overdue runs expire at its next call, and are booked in that call''s period. Call it every few
+seconds, or not at all.';
 GRANT EXECUTE ON FUNCTION perimeter.maintain TO perimeter_service;
 
 -- >>> sql/50_run/views.sql
@@ -2582,11 +2584,16 @@ RETURN ('too_many_runs', null, jsonb_build_object(
     'message', format('Too many open runs: %s (limit %s)', open_runs, max_open_runs)
 ))::perimeter_private.refusal;
 
--- Stands for the arguments of a launch, whose payload is not kept.
+-- Stands for the arguments of a launch, whose payload is not kept. A gateway's body_bytes is left out, since it
+-- changes with how the same request is spaced.
 CREATE OR REPLACE FUNCTION perimeter_private.fingerprint(launch perimeter_private.launch)
 RETURNS bytea LANGUAGE sql STABLE
 RETURN sha256(convert_to(jsonb_build_array(
-    (launch).agent_id, (launch).body_bytes, trim_scale((launch).max_cost), (launch).payload IS null, (launch).payload
+    (launch).agent_id,
+    CASE WHEN (launch).key_id IS null OR (launch).payload IS null THEN (launch).body_bytes END,
+    trim_scale((launch).max_cost),
+    (launch).payload IS null,
+    (launch).payload
 )::text, 'UTF8'));
 
 -- The first decision on this launch's idempotency key, or NULL if the key is unused.
@@ -3053,7 +3060,7 @@ COMMENT ON TYPE perimeter.incident IS 'One quarantine of one agent, as the chain
 
 -- >>> sql/82_threats/acts.sql
 -- A throttle or release takes three steps: seal it here, write it to Redis, then tell the outcome
--- with confirm_write or seal_failed_write.
+-- with confirm_threat_act or fail_threat_act.
 
 -- Seals an act and stores it. NULL seconds make it a release.
 CREATE OR REPLACE FUNCTION perimeter_private.seal_act(
@@ -3088,6 +3095,11 @@ DECLARE
 BEGIN
     PERFORM perimeter_private.check_range('seconds', seconds, 60, 86400);
     PERFORM perimeter_private.check_reason(reason);
+    PERFORM FROM perimeter_private.keys AS k
+    WHERE k.tenant_id = v_state.tenant_id AND 'key:' || k.key_id::text = seal_throttle.agent_id;
+    IF FOUND THEN
+        PERFORM perimeter_private.bad_argument('agent_id', 'names an API key, which cannot be throttled: revoke it');
+    END IF;
     RETURN perimeter_private.seal_act(v_state, 'abuse.throttled', agent_id, seconds, reason);
 END;
 $$;
@@ -3128,7 +3140,7 @@ BEGIN
 END;
 $$;
 
-CREATE OR REPLACE FUNCTION perimeter.confirm_write(tenant_id text, seq bigint)
+CREATE OR REPLACE FUNCTION perimeter.confirm_threat_act(tenant_id text, seq bigint)
 RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     v_state perimeter_private.states := perimeter_private.lock_tenant(tenant_id);
@@ -3143,11 +3155,11 @@ BEGIN
 END;
 $$;
 
-COMMENT ON FUNCTION perimeter.confirm_write IS
+COMMENT ON FUNCTION perimeter.confirm_threat_act IS
 'Records that Redis took the caller''s throttle or release `seq`. Only a confirmed throttle is ever restored.';
-GRANT EXECUTE ON FUNCTION perimeter.confirm_write TO perimeter_admin;
+GRANT EXECUTE ON FUNCTION perimeter.confirm_threat_act TO perimeter_admin;
 
-CREATE OR REPLACE FUNCTION perimeter.seal_failed_write(tenant_id text, seq bigint)
+CREATE OR REPLACE FUNCTION perimeter.fail_threat_act(tenant_id text, seq bigint)
 RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     v_state perimeter_private.states := perimeter_private.lock_tenant(tenant_id);
@@ -3161,9 +3173,9 @@ BEGIN
 END;
 $$;
 
-COMMENT ON FUNCTION perimeter.seal_failed_write IS
+COMMENT ON FUNCTION perimeter.fail_threat_act IS
 'Seals that Redis did not take the caller''s throttle or release `seq`, which then has no effect.';
-GRANT EXECUTE ON FUNCTION perimeter.seal_failed_write TO perimeter_admin;
+GRANT EXECUTE ON FUNCTION perimeter.fail_threat_act TO perimeter_admin;
 
 CREATE OR REPLACE FUNCTION perimeter_private.throttles_at(tenant_id text, moment timestamptz)
 RETURNS SETOF perimeter_private.threat_acts LANGUAGE plpgsql STABLE AS $$
@@ -4028,8 +4040,21 @@ BEGIN
 END;
 $$;
 
+-- A webhook that keeps the event `seq` from being pruned, if that is old enough to go.
+CREATE OR REPLACE FUNCTION perimeter_private.webhook_owed(tenant_id text, seq bigint, cutoff timestamptz)
+RETURNS text LANGUAGE plpgsql STABLE AS $$
+#variable_conflict use_variable
+BEGIN
+    RETURN (
+        SELECT min(w.name) FROM perimeter_private.webhooks AS w
+        INNER JOIN perimeter_private.audit AS a ON w.tenant_id = a.tenant_id
+        WHERE w.tenant_id = tenant_id AND a.seq = seq AND a.at < cutoff AND perimeter_private.next_alert(w, seq) = seq
+    );
+END;
+$$;
+
 CREATE OR REPLACE FUNCTION perimeter.prune(tenant_id text, before timestamptz)
-RETURNS TABLE (runs integer, events integer, done boolean)
+RETURNS TABLE (runs integer, events integer, done boolean, waits_for text)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off
 AS $$
 #variable_conflict use_variable
@@ -4049,6 +4074,9 @@ BEGIN
     done := runs < v_run_step AND events < v_event_step;
     IF done THEN
         PERFORM perimeter_private.prune_counters(tenant_id, v_cutoff);
+        waits_for := perimeter_private.webhook_owed(
+            tenant_id, (perimeter_private.anchor(tenant_id)).seq + events + 1, v_cutoff
+        );
     END IF;
 
     IF runs + events > 0 THEN
@@ -4072,7 +4100,8 @@ $$;
 COMMENT ON FUNCTION perimeter.prune IS
 'One step of retention: removes up to 1000 runs that ended before `before`, with their ledger entries and
 idempotency keys, and up to 2000 events from the start of the chain, and seals an anchor to verify the rest from.
-No budget''s balance changes, now or when it is set again. Commit, and call again until `done`.';
+No budget''s balance changes, now or when it is set again. Commit, and call again until `done`. Then `waits_for`
+names a webhook that has yet to get an event, if that keeps the rest of the chain from being pruned.';
 GRANT EXECUTE ON FUNCTION perimeter.prune TO perimeter_operator;
 
 -- >>> sql/90_upkeep/reconcile.sql

@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import psycopg
-from psycopg.rows import dict_row
 
 from pgperimeter.audit._export import Event
-from pgperimeter.client.connections import VERSION_QUERY, check_version
-from pgperimeter.errors import PerimeterError, translate
+from pgperimeter.client.connections import lone_connection
+from pgperimeter.errors import PerimeterError
 
 _PAGE = 5000
 
@@ -47,11 +46,5 @@ class LiveChain:
 @contextmanager
 def live_chain(database_url: str, tenant: str) -> Iterator[LiveChain]:
     """Connect to read a tenant's chain."""
-    try:
-        with psycopg.connect(
-            database_url, autocommit=True, prepare_threshold=None, client_encoding="UTF8"
-        ) as connection:
-            check_version(connection.cursor(row_factory=dict_row).execute(VERSION_QUERY).fetchone())
-            yield LiveChain(connection, tenant)
-    except psycopg.Error as error:
-        raise translate(error) from error
+    with lone_connection(database_url) as connection:
+        yield LiveChain(connection, tenant)

@@ -10,8 +10,7 @@ from psycopg.rows import DictRow, dict_row
 
 from pgperimeter.cli import options
 from pgperimeter.cli.output import print_json, print_table, printable
-from pgperimeter.client.connections import VERSION_QUERY, check_version
-from pgperimeter.errors import translate
+from pgperimeter.client.connections import lone_connection
 
 _Command = TypeVar("_Command", bound=Callable[..., None])
 
@@ -28,7 +27,7 @@ def common_options(command: _Command) -> _Command:
 class Session:
     """Runs each statement in a short transaction of its own, which suits a pooler too."""
 
-    def __init__(self, conn: psycopg.Connection[DictRow], tenant: str | None) -> None:
+    def __init__(self, conn: psycopg.Connection, tenant: str | None) -> None:
         self._conn = conn
         self._tenant = tenant
 
@@ -37,7 +36,7 @@ class Session:
         with self._conn.transaction():
             if self._tenant is not None:  # Members of perimeter_all_tenants see only the tenant named.
                 self._conn.execute("SELECT set_config('perimeter.tenant_id', %s, true)", [self._tenant])
-            return self._conn.execute(query, values).fetchall()
+            return self._conn.cursor(row_factory=dict_row).execute(query, values).fetchall()
 
     def value(self, query: str, *values: object) -> Any:
         """The one value of a statement."""
@@ -53,15 +52,8 @@ class Session:
 @contextmanager
 def connect(database_url: str, tenant: str | None = None) -> Iterator[Session]:
     """A connection for work on `tenant`, or on all that the login reaches."""
-    try:
-        with psycopg.connect(
-            database_url, autocommit=True, row_factory=dict_row, prepare_threshold=None
-        ) as conn:
-            conn.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
-            check_version(conn.execute(VERSION_QUERY).fetchone())
-            yield Session(conn, tenant)
-    except psycopg.Error as error:
-        raise translate(error) from error
+    with lone_connection(database_url) as connection:
+        yield Session(connection, tenant)
 
 
 def limits_of(db: Session, tenant: str) -> dict[str, Any]:

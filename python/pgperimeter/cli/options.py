@@ -4,12 +4,21 @@ from functools import partial
 
 import click
 
+from pgperimeter.client import values
+
+
+def checked_url(_: click.Context, __: click.Parameter, url: str | None) -> str | None:
+    """The callback of an option that takes a database URL."""
+    return url and values.database_url(url)
+
+
 _database_url = partial(
     click.option,
     "--database-url",
     envvar="PGPERIMETER_DATABASE_URL",
     show_envvar=True,
     metavar="URL",
+    callback=checked_url,
     help="PostgreSQL URL or libpq connection string.",
 )
 _redis_url = partial(

@@ -89,6 +89,7 @@ def _column_options(command: Callable[..., None]) -> Callable[..., None]:
 )
 @click.option(
     "--database-url",
+    callback=options.checked_url,
     metavar="URL",
     help="Make the scratch database on this server, not on a private one. Never read from the environment.",
 )

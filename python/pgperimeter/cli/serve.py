@@ -38,7 +38,8 @@ def gateway_options(command: Callable[..., None]) -> Callable[..., None]:
             default=default,
             type=kind,
             help=text,
-            envvar=f"PGPERIMETER_{name.upper()}",
+            # Kubernetes would set PGPERIMETER_PORT to a URL, for a service of that name.
+            envvar=f"PGPERIMETER_{'HTTP_' if name in ('host', 'port') else ''}{name.upper()}",
             show_default=True,
             show_envvar=True,
         )(command)

@@ -19,7 +19,7 @@ from pgperimeter.cli.output import print_json, print_table
 
 _assignments = click.argument("assignments", nargs=-1, metavar="[KEY=VALUE]...")
 _limits_file = click.option(
-    "--file", "--limits", "file", type=click.File("rb"), metavar="FILE.json", help="Limits, as a JSON object."
+    "--limits", "file", type=click.File("rb"), metavar="FILE.json", help="Limits, as a JSON object."
 )
 
 
@@ -97,7 +97,7 @@ def limits() -> None:
 @click.argument("tenant")
 @common_options
 def show_limits(tenant: str, database_url: str, as_json: bool) -> None:
-    """Show all limits. The JSON suits `limits set --file` and `replay --limits`."""
+    """Show all limits. The JSON suits `--limits` of `limits set` and `replay`."""
     with connect(database_url, tenant) as db:
         (print_json if as_json else _print_limits)(limits_of(db, tenant))
 
@@ -112,7 +112,7 @@ def set_limits(
 ) -> None:
     """Change the limits given, such as burst=40 window_spend=null, and keep every counter."""
     if not assignments and not file:
-        raise click.UsageError("Give KEY=VALUE, such as burst=40, or --file.")
+        raise click.UsageError("Give KEY=VALUE, such as burst=40, or --limits.")
     given = limits_json(file, assignments)
     with connect(database_url, tenant) as db:
         db.rows("SELECT perimeter.set_limits(%s, %s::jsonb)", tenant, given)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import asdict
+from typing import Any
 
 import click
 
@@ -19,6 +20,15 @@ _on_behalf_of = click.option("--on-behalf-of", metavar="NAME", help="The person 
 def _open(database_url: str, redis_url: str) -> Iterator[Threats]:
     with closing(Database(database_url)) as database, Threats(database, redis_url) as gate:
         yield gate
+
+
+def _event_row(event: dict[str, Any]) -> dict[str, Any]:
+    actor, data = event["actor"], event["data"]
+    return {
+        **{column: event[column] for column in ("seq", "at", "type")},
+        "actor": actor["on_behalf_of"] or actor["role"],
+        "detail": data.get("message") or data.get("reason"),
+    }
 
 
 @click.group()
@@ -42,17 +52,23 @@ def list_(tenant: str, database_url: str, redis_url: str, as_json: bool) -> None
 @click.argument("tenant")
 @click.argument("agent")
 @click.option("--limit", default=20, show_default=True, help="How many events to show.")
-@click.option("--before", type=int, metavar="SEQ", help="Show the events before this one.")
+@click.option("--before-seq", type=int, metavar="SEQ", help="Show the events before this one.")
 @options.database_url
 @options.required_redis_url
 @options.json_flag
 def show(
-    tenant: str, agent: str, limit: int, before: int | None, database_url: str, redis_url: str, as_json: bool
+    tenant: str,
+    agent: str,
+    limit: int,
+    before_seq: int | None,
+    database_url: str,
+    redis_url: str,
+    as_json: bool,
 ) -> None:
     """Show an agent's state and its recent history from the chain."""
     with _open(database_url, redis_url) as gate:
         threat = gate.inspect(tenant, agent)
-        history = gate.history(tenant, agent, before_seq=before, limit=limit)
+        history = gate.history(tenant, agent, before_seq=before_seq, limit=limit)
     state = asdict(threat) if threat else {"agent_id": agent, "retry_after": None}
     sentence = f"{agent} is not quarantined."
     if threat:
@@ -60,7 +76,7 @@ def show(
         sentence = f"{agent} is quarantined for {threat.retry_after} s more. {threat.message}{reason}"
     done(as_json, sentence, {**state, "quarantined": threat is not None, "history": history})
     if not as_json:
-        print_table(history, empty="The chain has no events for it.")
+        print_table(map(_event_row, history), empty="The chain has no events for it.")
 
 
 @threats.command()

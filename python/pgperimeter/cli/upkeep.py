@@ -15,13 +15,14 @@ from pgperimeter.cli._admin import (
     yes_flag,
 )
 from pgperimeter.cli._values import MOMENT
+from pgperimeter.cli.output import printable
 from pgperimeter.errors import UnknownTenant
 
 
 @click.command()
 @common_options
 def maintain(database_url: str, as_json: bool) -> None:
-    """Expire overdue runs and drop idle buckets. No decision depends on it."""
+    """Expire overdue runs and drop idle buckets, without waiting for the tenant's next call."""
     with connect(database_url) as db:
         totals = {"expired_runs": 0, "dropped_buckets": 0}
         while any((step := db.rows("SELECT * FROM perimeter.maintain()")[0]).values()):
@@ -54,7 +55,16 @@ def prune(tenant: str, before: datetime, yes: bool, database_url: str, as_json: 
             runs, events = runs + step["runs"], events + step["events"]
             if step["done"]:
                 break
-    result = {"tenant_id": tenant, "before": before, "runs": runs, "events": events}
+    if step["waits_for"]:
+        warning = f"Older events are kept until the webhook {step['waits_for']} has had them."
+        click.echo(printable(f"{warning} See `pgperimeter alerts list`."), err=True)
+    result = {
+        "tenant_id": tenant,
+        "before": before,
+        "runs": runs,
+        "events": events,
+        "waits_for": step["waits_for"],
+    }
     done(as_json, f"Runs removed: {runs:,}. Events removed: {events:,}.", result)
 
 

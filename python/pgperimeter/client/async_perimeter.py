@@ -25,7 +25,13 @@ class AsyncPerimeter:
     """`Perimeter` for one asyncio event loop. A tenant's concurrent admissions share one transaction."""
 
     def __init__(
-        self, database_url: str, redis_url: str | None = None, *, pool_size: int = 10, timeout: float = 5
+        self,
+        database_url: str,
+        redis_url: str | None = None,
+        *,
+        pool_size: int = 10,
+        timeout: float = 5,
+        redis_timeout: float = 0.1,
     ) -> None:
         self._database = AsyncDatabase(database_url, pool_size=pool_size, timeout=timeout)
         self._background = Background()
@@ -35,7 +41,7 @@ class AsyncPerimeter:
         if redis_url:
             from pgperimeter import threats  # not at the top: it builds on this package, and loads Redis
 
-            self._threats = threats.AsyncThreats(self._database, redis_url)
+            self._threats = threats.AsyncThreats(self._database, redis_url, deadline=redis_timeout)
 
     @property
     def threats(self) -> "AsyncThreats":
@@ -92,7 +98,7 @@ class AsyncPerimeter:
     ) -> list[Decision]:
         """See `Perimeter.admit_many`."""
         requests = [to_request(launch) for launch in launches]
-        refusals = [await self._check(tenant, request) for request in requests]
+        refusals = [await self._check(tenant, request, connection) for request in requests]
         requests = gating.passed(requests, refusals)
         if connection:
             decisions = await self._database.perform(calls.admit_many(tenant, requests, connection))
@@ -126,14 +132,18 @@ class AsyncPerimeter:
     async def _admit(
         self, tenant: str, request: Request, connection: AsyncConnection[Any] | None
     ) -> Decision:
-        if refused := await self._check(tenant, request):
+        if refused := await self._check(tenant, request, connection):
             return refused
         if connection:
             return await self._database.perform(calls.admit(tenant, request, connection))
         return await self._merger.admit(tenant, request)
 
-    async def _check(self, tenant: str, request: Request) -> Decision | None:
+    async def _check(
+        self, tenant: str, request: Request, connection: AsyncConnection[Any] | None
+    ) -> Decision | None:
         if self._threats is None or "agent_id" not in request:
             return None
         agent, user, key_id = request["agent_id"], request.get("user_id"), request.get("key_id")
-        return gating.refusal(await self._threats.check(tenant, agent, user=user, key_id=key_id))
+        return gating.refusal(
+            await self._threats.check(tenant, agent, user=user, key_id=key_id, connection=connection)
+        )

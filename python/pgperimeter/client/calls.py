@@ -36,13 +36,16 @@ def _decision(row: dict[str, Any]) -> Decision:
     return Decision(**row)
 
 
-def _for_tenant(sql: str, tenant: str, *params: object, connection: AnyConnection | None) -> Statement:
-    return Statement(sql, (values.text("tenant", tenant), *params), tenant, connection)
+def _for_tenant(
+    sql: str, tenant: str, *params: object, connection: AnyConnection | None, private: bool = False
+) -> Statement:
+    return Statement(sql, (values.text("tenant", tenant), *params), tenant, connection, private=private)
 
 
 def admit(tenant: str, request: Request, connection: AnyConnection | None = None) -> Plan[Decision]:
     """Decide one launch."""
-    [row] = yield _for_tenant(_ADMIT, tenant, *map(request.get, _ADMIT_ARGUMENTS), connection=connection)
+    arguments = map(request.get, _ADMIT_ARGUMENTS)
+    [row] = yield _for_tenant(_ADMIT, tenant, *arguments, connection=connection, private="payload" in request)
     return _decision(row)
 
 
@@ -53,7 +56,8 @@ def admit_many(
     if len(requests) == 1:
         return [(yield from admit(tenant, requests[0], connection))]
     batch = json.dumps(requests, ensure_ascii=False)
-    rows = yield _for_tenant(_ADMIT_MANY, tenant, batch, connection=connection)
+    private = any("payload" in request for request in requests)
+    rows = yield _for_tenant(_ADMIT_MANY, tenant, batch, connection=connection, private=private)
     return [_decision(row) for row in rows]
 
 
@@ -64,7 +68,7 @@ def claim(
     rows = yield Statement(
         "SELECT tenant_id, run_id, user_id, agent_id, held, payload::text"
         " FROM perimeter.claim(%s, %s::integer)",
-        (None if tenant is None else values.text("tenant", tenant), values.whole("max_runs", max_runs)),
+        (None if tenant is None else values.text("tenant", tenant), values.whole("max_runs", max_runs, 32)),
         tenant,
         connection,
     )

@@ -11,8 +11,9 @@ from typing import Any, Self
 
 import psycopg
 from psycopg.abc import PQGen
+from psycopg.rows import dict_row
 
-from pgperimeter.client.plan import AnyConnection, T
+from pgperimeter.client.plan import AnyConnection, Params, Rows, Statement, T
 from pgperimeter.errors import PerimeterError, SchemaMismatch, translate
 
 SCHEMA_VERSION = 1
@@ -30,6 +31,20 @@ def check_version(row: dict[str, Any] | None) -> None:
             f"the database has perimeter schema version {found}, and this client needs {SCHEMA_VERSION}:"
             " run `pgperimeter migrate`"
         )
+
+
+@contextmanager
+def lone_connection(database_url: str) -> Iterator[psycopg.Connection]:
+    """An autocommit connection for a command, outside any pool. The block's errors are translated."""
+    try:
+        with psycopg.connect(
+            database_url, autocommit=True, prepare_threshold=None, client_encoding="UTF8"
+        ) as connection:
+            connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
+            check_version(connection.cursor(row_factory=dict_row).execute(VERSION_QUERY).fetchone())
+            yield connection
+    except psycopg.Error as error:
+        raise translate(error) from error
 
 
 def is_stale(connection: AnyConnection) -> bool:
@@ -77,8 +92,21 @@ class PooledConnection(psycopg.Connection[dict[str, Any]]):
                 raise
             return connection
 
+    def fetch_quoted(self, message: str, params: Params | None) -> Rows:
+        """The rows of the last statement in a message that has the arguments quoted in it."""
+        cursor = self._kept_cursor.execute(message, params).set_result(-1)
+        return cursor.fetchall() if cursor.rownumber is not None else []
+
+    def fetch_bound(self, before: list[str], statement: Statement) -> Rows:
+        """The rows of a statement that the server binds, in one transaction with those `before` it."""
+        with self.pipeline():
+            for sql in before:
+                self.execute(sql)
+            cursor = self.execute(statement.sql, statement.params)
+        return cursor.fetchall()
+
     @cached_property
-    def kept_cursor(self) -> psycopg.ClientCursor[dict[str, Any]]:
+    def _kept_cursor(self) -> psycopg.ClientCursor[dict[str, Any]]:
         """A cursor keeps its adapters from one execution of a query to the next."""
         return psycopg.ClientCursor(self)
 
@@ -104,9 +132,21 @@ class AsyncPooledConnection(psycopg.AsyncConnection[dict[str, Any]]):
                 raise
             return connection
 
+    async def fetch_quoted(self, message: str, params: Params | None) -> Rows:
+        """See `PooledConnection.fetch_quoted`."""
+        cursor = await (await self._kept_cursor.execute(message, params)).set_result(-1)
+        return await cursor.fetchall() if cursor.rownumber is not None else []
+
+    async def fetch_bound(self, before: list[str], statement: Statement) -> Rows:
+        """See `PooledConnection.fetch_bound`."""
+        async with self.pipeline():
+            for sql in before:
+                await self.execute(sql)
+            cursor = await self.execute(statement.sql, statement.params)
+        return await cursor.fetchall()
+
     @cached_property
-    def kept_cursor(self) -> psycopg.AsyncClientCursor[dict[str, Any]]:
-        """See `PooledConnection.kept_cursor`."""
+    def _kept_cursor(self) -> psycopg.AsyncClientCursor[dict[str, Any]]:
         return psycopg.AsyncClientCursor(self)
 
     async def wait(self, gen: PQGen[T], interval: float = 0.1, timeout: float | None = None) -> T:

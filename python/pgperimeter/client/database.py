@@ -2,6 +2,7 @@
 
 On the pool a statement is one message, and so one round trip and one transaction, that carries its own
 isolation level and timeout. Nothing is prepared and nothing stays on the session, which suits PgBouncer.
+A private statement goes in a pipeline instead, which is slower but sends its arguments apart from its text.
 """
 
 import asyncio
@@ -14,7 +15,6 @@ from typing import Any, Generic, NoReturn, TypeVar
 from weakref import WeakValueDictionary
 
 import psycopg
-from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import dict_row
 from psycopg.sql import Literal
 from psycopg_pool import AsyncConnectionPool, ConnectionPool, PoolClosed, PoolTimeout
@@ -36,6 +36,8 @@ from pgperimeter.errors import BadArgument, PerimeterError, Unavailable, transla
 # up this often, start it again.
 _RECONNECT_SECONDS = 0.25
 
+_READ_COMMITTED = "SET transaction_isolation = 'read committed'"  # lasts for one transaction
+
 _Share = TypeVar("_Share", threading.Semaphore, asyncio.Semaphore)
 
 
@@ -45,8 +47,16 @@ def _joined(begin: str, sql: str) -> str:
     return begin + sql
 
 
-def _scoped(sql: str, params: Params | None, tenant: str | None, on_behalf_of: str | None) -> Statement:
-    return Statement(sql, params, tenant, settings={"tenant_id": tenant, "on_behalf_of": on_behalf_of})
+def _scoped(
+    sql: str,
+    params: Params | None,
+    tenant: str | None,
+    on_behalf_of: str | None,
+    connection: AnyConnection | None,
+) -> Statement:
+    return Statement(
+        sql, params, tenant, connection, settings={"tenant_id": tenant, "on_behalf_of": on_behalf_of}
+    )
 
 
 def _fail(error: psycopg.Error | UnicodeEncodeError, statement: Statement) -> NoReturn:
@@ -63,17 +73,17 @@ class _Database(Generic[_Share]):
     def __init__(self, url: str, pool_size: int, timeout: float) -> None:
         if pool_size < 1 or not 0 < timeout < math.inf:
             raise BadArgument("pool_size and timeout must be positive")
-        try:
-            conninfo_to_dict(url)
-        except psycopg.Error:  # its message can quote the password
-            raise BadArgument("database_url must look like postgresql://user@host/database") from None
+        values.database_url(url)
         self.timeout = timeout
         # The server times out first, and its answer leaves no doubt about what happened.
         self._link = Link(patience=timeout + 1)
-        self._begin = (
-            "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;"
-            f"SET LOCAL statement_timeout = {math.ceil(timeout * 1000)};"
-        )
+        milliseconds = math.ceil(timeout * 1000)
+        self._begin = f"{_READ_COMMITTED};SET LOCAL statement_timeout = {milliseconds};"
+        # In a pipeline, SET LOCAL would work but log a warning.
+        self._pipeline_begin = [
+            _READ_COMMITTED,
+            f"SELECT set_config('statement_timeout', '{milliseconds}', true)",
+        ]
         self._pool_size = pool_size
         self._shares: WeakValueDictionary[str | None, _Share] = WeakValueDictionary()
         self._version_checked = False
@@ -140,9 +150,10 @@ class Database(_Database[threading.Semaphore]):
         *,
         tenant: str | None = None,
         on_behalf_of: str | None = None,
+        connection: AnyConnection | None = None,
     ) -> Rows:
         """Run SQL in a transaction of its own, in which the views show `tenant`. Rows are dicts."""
-        return self._step(_scoped(sql, params, tenant, on_behalf_of))
+        return self._step(_scoped(sql, params, tenant, on_behalf_of, connection))
 
     def perform(self, plan: Plan[T]) -> T:
         """Carry out a plan."""
@@ -161,11 +172,11 @@ class Database(_Database[threading.Semaphore]):
                 return self._on_pool(statement)
             if not isinstance(statement.connection, psycopg.Connection):
                 raise BadArgument("connection must be a psycopg.Connection")
-            with psycopg.ClientCursor(statement.connection, row_factory=dict_row) as cursor:
+            with psycopg.Cursor(statement.connection, row_factory=dict_row) as cursor:
                 if not self._version_checked:
                     check_version(cursor.execute(VERSION_QUERY).fetchone())
                     self._version_checked = True
-                return cursor.execute(statement.sql, statement.params).fetchall()
+                return cursor.execute(statement.sql, statement.params, prepare=False).fetchall()
         except (psycopg.Error, UnicodeEncodeError) as error:
             _fail(error, statement)
 
@@ -177,9 +188,9 @@ class Database(_Database[threading.Semaphore]):
         try:
             connection = self._connection(began)
             try:
-                cursor = connection.kept_cursor
-                cursor.execute(self._message(statement, connection), statement.params).set_result(-1)
-                return cursor.fetchall() if cursor.rownumber is not None else []
+                if statement.private:
+                    return connection.fetch_bound(self._pipeline_begin, statement)
+                return connection.fetch_quoted(self._message(statement, connection), statement.params)
             finally:
                 self._pool.putconn(connection)
         finally:
@@ -213,9 +224,10 @@ class AsyncDatabase(_Database[asyncio.Semaphore]):
         *,
         tenant: str | None = None,
         on_behalf_of: str | None = None,
+        connection: AnyConnection | None = None,
     ) -> Rows:
         """Run SQL in a transaction of its own, in which the views show `tenant`. Rows are dicts."""
-        return await self._step(_scoped(sql, params, tenant, on_behalf_of))
+        return await self._step(_scoped(sql, params, tenant, on_behalf_of, connection))
 
     async def perform(self, plan: Plan[T]) -> T:
         """Carry out a plan."""
@@ -233,11 +245,11 @@ class AsyncDatabase(_Database[asyncio.Semaphore]):
                 return await self._on_pool(statement)
             if not isinstance(statement.connection, psycopg.AsyncConnection):
                 raise BadArgument("connection must be a psycopg.AsyncConnection")
-            async with psycopg.AsyncClientCursor(statement.connection, row_factory=dict_row) as cursor:
+            async with psycopg.AsyncCursor(statement.connection, row_factory=dict_row) as cursor:
                 if not self._version_checked:
                     check_version(await (await cursor.execute(VERSION_QUERY)).fetchone())
                     self._version_checked = True
-                return await (await cursor.execute(statement.sql, statement.params)).fetchall()
+                return await (await cursor.execute(statement.sql, statement.params, prepare=False)).fetchall()
         except (psycopg.Error, UnicodeEncodeError) as error:
             _fail(error, statement)
 
@@ -252,10 +264,9 @@ class AsyncDatabase(_Database[asyncio.Semaphore]):
         try:
             connection = await self._connection(began)
             try:
-                cursor = connection.kept_cursor
-                await cursor.execute(self._message(statement, connection), statement.params)
-                await cursor.set_result(-1)
-                return await cursor.fetchall() if cursor.rownumber is not None else []
+                if statement.private:
+                    return await connection.fetch_bound(self._pipeline_begin, statement)
+                return await connection.fetch_quoted(self._message(statement, connection), statement.params)
             finally:
                 await self._pool.putconn(connection)
         finally:

@@ -22,13 +22,19 @@ if TYPE_CHECKING:
 class Perimeter:
     """A thread-safe client. It connects on first use, and raises `Unavailable` while PostgreSQL is down.
 
-    With `redis_url`, launches that name an agent meet the quarantine gate first. `timeout` bounds, in
-    seconds, the wait for a connection and then each statement. A method that is given a `connection`
-    works inside that connection's transaction, and leaves the commit to the caller.
+    With `redis_url`, launches that name an agent meet the quarantine gate first, which fails open
+    after `redis_timeout` seconds. `timeout` bounds the wait for a connection and then each statement.
+    A method that is given a `connection` works inside its transaction, and leaves the commit to the caller.
     """
 
     def __init__(
-        self, database_url: str, redis_url: str | None = None, *, pool_size: int = 10, timeout: float = 5
+        self,
+        database_url: str,
+        redis_url: str | None = None,
+        *,
+        pool_size: int = 10,
+        timeout: float = 5,
+        redis_timeout: float = 0.1,
     ) -> None:
         self._database = Database(database_url, pool_size=pool_size, timeout=timeout)
         self._keeper = Keeper()
@@ -36,7 +42,7 @@ class Perimeter:
         if redis_url:
             from pgperimeter import threats  # not at the top: it builds on this package, and loads Redis
 
-            self._threats = threats.Threats(self._database, redis_url)
+            self._threats = threats.Threats(self._database, redis_url, deadline=redis_timeout)
 
     @property
     def threats(self) -> "Threats":
@@ -93,7 +99,7 @@ class Perimeter:
     ) -> list[Decision]:
         """Decide up to 1000 launches in order, in one transaction. One bad launch fails them all."""
         requests = [to_request(launch) for launch in launches]
-        refusals = [self._check(tenant, request) for request in requests]
+        refusals = [self._check(tenant, request, connection) for request in requests]
         plan = calls.admit_many(tenant, gating.passed(requests, refusals), connection)
         return gating.in_order(refusals, self._database.perform(plan))
 
@@ -118,12 +124,14 @@ class Perimeter:
         worker.work(self._database, self._keeper, handler, tenant, concurrency, stop)
 
     def _admit(self, tenant: str, request: Request, connection: Connection[Any] | None) -> Decision:
-        return self._check(tenant, request) or self._database.perform(
+        return self._check(tenant, request, connection) or self._database.perform(
             calls.admit(tenant, request, connection)
         )
 
-    def _check(self, tenant: str, request: Request) -> Decision | None:
+    def _check(self, tenant: str, request: Request, connection: Connection[Any] | None) -> Decision | None:
         if self._threats is None or "agent_id" not in request:
             return None
         agent, user, key_id = request["agent_id"], request.get("user_id"), request.get("key_id")
-        return gating.refusal(self._threats.check(tenant, agent, user=user, key_id=key_id))
+        return gating.refusal(
+            self._threats.check(tenant, agent, user=user, key_id=key_id, connection=connection)
+        )

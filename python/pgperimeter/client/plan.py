@@ -22,6 +22,7 @@ class Statement:
     tenant: str | None = None  # whose share of the pool it takes
     connection: AnyConnection | None = None
     settings: Mapping[str, str | None] | None = None  # `perimeter.*`, for this transaction
+    private: bool = False  # its arguments must stay out of its text, which PostgreSQL logs if it fails
 
 
 @dataclass(slots=True)

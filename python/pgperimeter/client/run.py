@@ -14,7 +14,7 @@ from pgperimeter.client.database import AsyncDatabase, Database
 from pgperimeter.client.launch import Request
 from pgperimeter.client.plan import AnyConnection, Pause, Plan, Statement, T, value
 from pgperimeter.client.results import Claim, Decision
-from pgperimeter.errors import BadArgument, PerimeterError, RunEnded, Unavailable
+from pgperimeter.errors import BadArgument, PerimeterError, RunEnded, Unavailable, UnpricedModel
 from pgperimeter.prices import price
 
 FIRST_LOOK_SECONDS = 0.25  # a run that ends sooner costs nothing to keep alive
@@ -47,6 +47,15 @@ def claim_of(tenant: str, request: Request, decision: Decision) -> Claim:
     )
 
 
+def _amount(cost: object, provider: str | None) -> Decimal:
+    is_money = isinstance(cost, Decimal | str | int | float)
+    amount = values.money("cost", str(cost)) if is_money else price(cost, provider=provider)
+    # SQL sees only the sum, which would hide a negative charge.
+    if not amount.is_finite() or amount < 0:
+        raise BadArgument(f"cost must be finite and not negative, not {amount}")
+    return amount
+
+
 class _Run(Generic[_Db]):
     def __init__(self, database: _Db, claim: Claim) -> None:
         self.tenant = claim.tenant
@@ -54,13 +63,15 @@ class _Run(Generic[_Db]):
         self.user = claim.user
         self.agent = claim.agent
         self.held = claim.held
+        self.payload_json = claim.payload_json
+        """The payload as text, whose numbers are exact."""
         self.cost: Decimal | None = None
         """The sum charged, or None before the first charge."""
         self.ended = False
         """Whether the run is known to have ended. Work that seldom charges can poll this."""
         self._database: _Db = database
         self._claim = claim
-        self._unpriced = False
+        self._uncounted: Exception | None = None  # why the last charge failed
         self._uncommitted: tuple[AnyConnection, str] | None = None  # the caller's, with its transaction id
 
     @property
@@ -90,18 +101,13 @@ class _Run(Generic[_Db]):
         return None
 
     def _charge(self, cost: object, provider: str | None) -> Plan[Decimal]:
-        self._unpriced = True  # until the amount is known to be sound
-        is_money = isinstance(cost, Decimal | str | int | float)
-        amount = values.money("cost", str(cost)) if is_money else price(cost, provider=provider)
-        # SQL sees only the sum, which would hide a negative charge.
-        if not amount.is_finite() or amount < 0:
-            raise BadArgument(f"cost must be finite and not negative, not {amount}")
-        before = self.cost
-        self.cost, self._unpriced = _EXACT.add(before or 0, amount), False
+        before, self._uncounted = self.cost, None
         try:
+            amount = _amount(cost, provider)
+            self.cost = _EXACT.add(before or 0, amount)
             alive = yield from persist(self._heartbeat, self._database.timeout)
-        except BadArgument:  # SQL would refuse this sum at the finish too
-            self.cost, self._unpriced = before, True
+        except (BadArgument, UnpricedModel) as error:  # SQL would refuse a bad sum at the finish too
+            self.cost, self._uncounted = before, error
             raise
         if not alive:
             self.ended = True
@@ -153,7 +159,8 @@ class _Run(Generic[_Db]):
             status = "failed" if isinstance(failure, Exception) else "cancelled"
             message = "".join(traceback.format_exception_only(failure)).strip()
         cost = self.cost
-        if self._unpriced and cost is not None and cost < self.held:
+        uncounted = isinstance(self._uncounted, UnpricedModel) or (failure and failure is self._uncounted)
+        if uncounted and cost is not None and cost < self.held:
             cost = None  # the sum would make the last charge free
         home = yield from self._home()
         if home and home.info.transaction_status == TransactionStatus.INERROR:

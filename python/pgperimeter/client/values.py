@@ -6,12 +6,26 @@ from decimal import Decimal, InvalidOperation
 from typing import TypeAlias
 from uuid import UUID
 
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
 from pgperimeter.errors import BadArgument
 
 Money: TypeAlias = Decimal | str | int | float
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _ESCAPED_NUL = re.compile(r"(?<!\\)(?:\\\\)*+\\u0000")
+
+
+def database_url(url: str) -> str:
+    """A URL or connection string that libpq can read. Its own complaint would quote the password."""
+    try:
+        conninfo_to_dict(url)
+    except psycopg.Error:
+        raise BadArgument(
+            "the database URL must look like postgresql://user:password@host/database, percent-encoded"
+        ) from None
+    return url
 
 
 def money(name: str, amount: Money) -> Decimal:
@@ -36,16 +50,21 @@ def storable(message: str) -> str:
     return _UNSTORABLE.sub("\ufffd", message)
 
 
-def whole(name: str, value: object) -> int:
-    """A whole number. PostgreSQL would round any other."""
+def whole(name: str, value: object, bits: int = 64) -> int:
+    """A whole number that fits its SQL type. PostgreSQL would round any other, or not say which overflows."""
     if not isinstance(value, int) or isinstance(value, bool):
         raise BadArgument(f"{name} must be a whole number, not {type(value).__name__}")
+    if value.bit_length() >= bits:
+        raise BadArgument(f"{name} is out of range")
     return value
 
 
 def uuid_text(name: str, value: UUID | str) -> str:
     """A UUID, given as one or as text."""
-    return str(value) if isinstance(value, UUID) else text(name, value)
+    try:
+        return str(value if isinstance(value, UUID) else UUID(text(name, value)))
+    except ValueError:
+        raise BadArgument(f"{name} must be a UUID, not {value!r:.60}") from None
 
 
 def json_text(name: str, value: object) -> str:
@@ -61,7 +80,15 @@ def json_text(name: str, value: object) -> str:
 def serialise(name: str, value: object) -> str:
     """A value as JSON that `jsonb` can store."""
     try:
-        serialised = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+        serialised = json.dumps(
+            value, ensure_ascii=False, allow_nan=False, default=_as_string, separators=(",", ":")
+        )
     except (TypeError, ValueError, RecursionError) as error:
         raise BadArgument(f"{name} is not JSON: {error}") from None
     return json_text(name, serialised)
+
+
+def _as_string(value: object) -> str:
+    if isinstance(value, Decimal | UUID):
+        return str(value)
+    raise TypeError(f"it holds a {type(value).__name__}")

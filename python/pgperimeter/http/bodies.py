@@ -15,6 +15,8 @@ from pgperimeter.http.replies import Problem
 MAX_DEPTH = 64
 # Enough for any double. PostgreSQL writes numbers out in full, so a short exponent could expand to megabytes.
 _HUGE_EXPONENT = re.compile(rb"e[-+]?0*+(?:[4-9][0-9]{2}|[0-9]{4})")
+_EXPONENT = re.compile(rb"e[-+]?0*+([0-9]+)")
+_MOST_GROWTH = 4  # times the body, summed over its numbers
 _HUGE_DIGITS = b"0" * 400
 _AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 _LARGEST_SIZE = 2**63 - 1
@@ -76,8 +78,11 @@ def parse(content: bytes) -> dict[str, msgspec.Raw]:
         members = None
     if members is None or _is_too_deep(bare):
         raise Problem(400, f"The body is nested too deeply (limit {MAX_DEPTH} levels)")
-    if _HUGE_EXPONENT.search(bare.lower()) or _HUGE_DIGITS in bare.translate(_AS_ZERO):
+    bare = bare.lower()
+    if _HUGE_EXPONENT.search(bare) or _HUGE_DIGITS in bare.translate(_AS_ZERO):
         raise Problem(400, "A number is too large: its digits and its exponent must each be under 400")
+    if sum(map(int, _EXPONENT.findall(bare))) > _MOST_GROWTH * max(len(content), 1024):
+        raise Problem(400, f"The numbers' exponents add up to more than {_MOST_GROWTH} times the body's size")
     return members
 
 

@@ -28,6 +28,7 @@ class Edge:
             settings.redis_url,
             pool_size=settings.pool_size,
             timeout=settings.database_timeout,
+            redis_timeout=settings.redis_timeout,
         )
         self.database = self.perimeter._database
         self.gate = self.perimeter.threats if settings.redis_url else None

@@ -28,7 +28,7 @@ _CODES = {
     "over_budget": 402,
 }
 _SCALARS = ("from", "user", "maxCost", "id", "idempotencyKey")
-_SPELLINGS = {name.lower(): name for name in (*_SCALARS, "data")}
+_SPELLINGS = {name.lower(): name for name in (*_SCALARS, "data") if name != "id"}
 # The client and SQL begin a message with their own name for the argument at fault.
 _WIRE_NAMES = {
     "agent": "from",

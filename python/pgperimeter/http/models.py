@@ -1,6 +1,7 @@
 """What the routes' models and descriptions are made of."""
 
 from decimal import Decimal
+from functools import partial
 from typing import Annotated, Any
 from urllib.parse import unquote
 
@@ -8,10 +9,17 @@ from fastapi import Path
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainSerializer
 from pydantic.alias_generators import to_camel
 
+from pgperimeter.client import values
+
 Money = Annotated[Decimal, PlainSerializer(lambda amount: f"{amount:f}", return_type=str)]
 
+# What fits SQL's types. The real ranges are SQL's to check.
+Integer = Annotated[int, Field(gt=-(2**31), lt=2**31)]
+Seq = Annotated[int, Field(gt=-(2**63), lt=2**63)]
+Text = Annotated[str, AfterValidator(partial(values.text, "it"))]
+
 # `Front` leaves a path's slashes and percent signs encoded, so that an id may hold them.
-PathId = Annotated[str, AfterValidator(unquote), Path(description="An id, percent-encoded.")]
+PathId = Annotated[Text, AfterValidator(unquote), Path(description="An id, percent-encoded.")]
 
 
 class Model(BaseModel):

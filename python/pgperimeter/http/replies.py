@@ -85,7 +85,7 @@ def reply_to(error: Exception) -> Reply:
         case RequestValidationError():
             first = error.errors()[0]
             place = ".".join(map(str, first["loc"][1:] or first["loc"]))
-            return _failure(422, f"{place:.80}: {first['msg']}")
+            return _failure(422, f"{place:.80}: {first['msg'].removeprefix('Value error, ')}")
         case errors.IdempotencyConflict():
             return _failure(409, "This idempotency key was used with another body", "IDEMPOTENCY_CONFLICT")
         case errors.NotPermitted():

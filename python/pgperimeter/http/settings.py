@@ -20,6 +20,7 @@ class Settings:
     _: KW_ONLY
     pool_size: int = _setting(10, "Most PostgreSQL connections, for each process.")
     database_timeout: float = _setting(5.0, "Seconds to wait for PostgreSQL.")
+    redis_timeout: float = _setting(0.1, "Seconds after which a quarantine check fails open; at most 1.5.")
     body_timeout: float = _setting(10.0, "Seconds in which a request's whole body must arrive.")
     maintain_interval: float = _setting(5.0, "Seconds between calls of perimeter.maintain().")
     max_watched_runs: int = _setting(10_000, "Most runs whose endings one WebSocket may await.")

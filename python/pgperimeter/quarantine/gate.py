@@ -41,7 +41,9 @@ class _Gate(Generic[L]):
         The limits apply where a check names none. `deadline` is the most seconds that a check takes.
         """
         if not 0 < deadline <= operations.ADMIN_SECONDS:
-            raise BadArgument(f"deadline must be above 0 and at most {operations.ADMIN_SECONDS} seconds")
+            raise BadArgument(
+                f"the deadline for Redis must be above 0 and at most {operations.ADMIN_SECONDS} seconds"
+            )
         self._limits = operations.checked_limits(spike_limit, spike_window_seconds, quarantine_seconds)
         self._wait = deadline * 0.8  # the rest is for giving up
         self._link: L = self._link_class(redis_url)

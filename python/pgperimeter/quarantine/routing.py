@@ -77,8 +77,10 @@ class Router(Generic[N]):
             if "path" in self._options:
                 del self._options["host"], self._options["port"]
             self._entry = node_class(self._options)
-        except (TypeError, ValueError, exceptions.RedisError) as error:
-            raise BadArgument(f"the Redis URL is not valid: {error}") from error
+        except (TypeError, ValueError, exceptions.RedisError):  # their messages can quote the password
+            raise BadArgument(
+                "the Redis URL must look like redis://:password@host:6379/0, percent-encoded"
+            ) from None
         self._node_class = node_class
         self._slots: dict[int, N] = {}
         self.nodes = {(self._options.get("host"), self._options.get("port")): self._entry}

@@ -12,6 +12,7 @@ import sqlalchemy
 from alembic import op
 from alembic.runtime.migration import MigrationContext
 
+from pgperimeter.client import values
 from pgperimeter.schema._revisions import BASE, DowngradeRefused, Revisions
 
 _VERSION_TABLE = {"version_table_schema": "perimeter_private", "version_table": "alembic_version"}
@@ -27,7 +28,7 @@ def migrate(database_url: str, revision: str = "head", *, allow_downgrade: bool 
     target = revisions.resolve(revision)
     engine = sqlalchemy.create_engine(
         "postgresql+psycopg://",
-        creator=lambda: psycopg.connect(database_url, client_encoding="UTF8"),
+        creator=lambda: psycopg.connect(values.database_url(database_url), client_encoding="UTF8"),
         poolclass=sqlalchemy.NullPool,
         isolation_level="READ COMMITTED",  # whoever waited for the lock must see the other's work
         use_native_hstore=False,

@@ -8,6 +8,7 @@ from urllib.parse import quote, urlencode
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
+from pgperimeter.errors import NotPermitted
 from pgperimeter.schema._migrate import migrate
 
 
@@ -18,7 +19,10 @@ def empty_database(server_url: str) -> Iterator[str]:
     parameters = conninfo_to_dict(server_url)
     parameters.pop("dbname", None)
     with psycopg.connect(server_url, autocommit=True) as server:
-        server.execute(f"CREATE DATABASE {name} TEMPLATE template0")
+        try:
+            server.execute(f"CREATE DATABASE {name} TEMPLATE template0")
+        except psycopg.errors.InsufficientPrivilege as error:
+            raise NotPermitted("this works in a scratch database, so its login needs CREATEDB") from error
     try:
         yield f"postgresql:///{name}?{urlencode(parameters, quote_via=quote)}"
     finally:

@@ -16,7 +16,7 @@ def throttle(tenant: str, agent: str, seconds: int, reason: str, on_behalf_of: s
     arguments = [
         text("tenant", tenant),
         text("agent", agent),
-        whole("seconds", seconds),
+        whole("seconds", seconds, 32),
         text("reason", reason),
     ]
     statement = "SELECT perimeter.seal_throttle(%s, %s, %s::integer, %s) AS seq"
@@ -59,7 +59,7 @@ def _settle(tenant: str, seq: int, write: Plan[T], on_behalf_of: str | None) -> 
     try:
         result = yield from write
     except PerimeterError:
-        yield from outcome("seal_failed_write")
+        yield from outcome("fail_threat_act")
         raise
-    yield from outcome("confirm_write")
+    yield from outcome("confirm_threat_act")
     return result

@@ -9,12 +9,12 @@ from uuid import UUID
 from pgperimeter._plans import run_async
 from pgperimeter.client.background import Background
 from pgperimeter.client.database import AsyncDatabase
+from pgperimeter.client.plan import AnyConnection
 from pgperimeter.errors import Unavailable
 from pgperimeter.quarantine import ApiKey, AsyncQuarantine, Threat, Verdict, operations
 from pgperimeter.quarantine.gate import DEADLINE_SECONDS
 from pgperimeter.threats import acts, review, steps
 from pgperimeter.threats.guard import Guard
-from pgperimeter.threats.limits import Limits
 from pgperimeter.threats.steps import Check, Lookup, Plan, Query, Row, Step, T, Wait
 
 
@@ -50,8 +50,10 @@ class _Tasks:
                 return self._gate._link.call(step)
 
     async def query(self, query: Query) -> list[Row]:
-        statement, arguments, tenant, on_behalf_of = query
-        return await self._database.fetch(statement, arguments, tenant=tenant, on_behalf_of=on_behalf_of)
+        statement, arguments, tenant, on_behalf_of, connection = query
+        return await self._database.fetch(
+            statement, arguments, tenant=tenant, on_behalf_of=on_behalf_of, connection=connection
+        )
 
     async def _wait(self, step: Wait) -> None:
         with suppress(TimeoutError):
@@ -91,14 +93,18 @@ class AsyncThreats:
         return self._guard.sealer.unsealed.total
 
     async def check(
-        self, tenant: str, agent: str | ApiKey, *, user: str | None = None, key_id: UUID | str | None = None
+        self,
+        tenant: str,
+        agent: str | ApiKey,
+        *,
+        user: str | None = None,
+        key_id: UUID | str | None = None,
+        connection: AnyConnection | None = None,
     ) -> Verdict:
         """See `Threats.check`."""
-        return await run_async(self._guard.check(tenant, agent, user, key_id), self._runtime.perform)
-
-    async def limits(self, tenant: str) -> Limits:
-        """See `Threats.limits`."""
-        return await run_async(self._guard.limits.get(tenant), self._runtime.perform)
+        return await run_async(
+            self._guard.check(tenant, agent, user, key_id, connection), self._runtime.perform
+        )
 
     async def throttle(
         self, tenant: str, agent: str, seconds: int, reason: str, *, on_behalf_of: str | None = None

@@ -4,7 +4,8 @@ import logging
 from typing import cast
 from uuid import UUID
 
-from pgperimeter.client.values import storable
+from pgperimeter.client.plan import AnyConnection
+from pgperimeter.client.values import storable, uuid_text
 from pgperimeter.errors import PerimeterError, Unavailable
 from pgperimeter.quarantine import ApiKey, Verdict, operations
 from pgperimeter.quarantine.alarm import Alarm
@@ -32,9 +33,16 @@ class Guard:
         )
 
     def check(
-        self, tenant: str, agent: str | ApiKey, user: str | None, key_id: UUID | str | None
+        self,
+        tenant: str,
+        agent: str | ApiKey,
+        user: str | None,
+        key_id: UUID | str | None,
+        connection: AnyConnection | None,
     ) -> Plan[Verdict]:
         """Count a dispatch under the tenant's limits, and seal it if it is refused."""
+        key_id = agent.key_id if isinstance(agent, ApiKey) else key_id
+        key_id = key_id and uuid_text("key_id", key_id)
         tenant_keys(tenant)  # a malformed id stops here, before any work is shared under its name
         try:
             step = Check(tenant, agent, (yield from self.limits.get(tenant)))
@@ -48,16 +56,15 @@ class Guard:
             if verdict is UNRESTORED and agent in (yield from self._restore(tenant)):
                 verdict = yield step
         if not verdict.allowed:
-            key_id = agent.key_id if isinstance(agent, ApiKey) else key_id
             refusal = {
                 "agent_id": str(agent),
                 "user_id": user and storable(user[:255]),  # unchecked words, which must not fail a batch
-                "key_id": key_id and str(key_id),
+                "key_id": key_id,
                 "message": verdict.message,
                 "retry_after": verdict.retry_after,
                 "began": verdict.began,
             }
-            yield from self.sealer.seal(tenant, refusal)
+            yield from self.sealer.seal(tenant, refusal, connection)
         return cast(Verdict, verdict)
 
     def read(self, tenant: str, plan: Plan[T]) -> Plan[T]:

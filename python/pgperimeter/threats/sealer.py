@@ -1,12 +1,12 @@
 """Sealing refusals: each before it is answered, concurrent ones together, on a fixed share of connections."""
 
+import json
 import logging
 import threading
 from collections import deque
 from dataclasses import dataclass, field
 
-from psycopg.types.json import Jsonb
-
+from pgperimeter.client.plan import AnyConnection
 from pgperimeter.errors import PerimeterError, Unavailable
 from pgperimeter.quarantine.alarm import Alarm
 from pgperimeter.threats.steps import Event, Plan, Query, Row, Runtime, Wait
@@ -14,6 +14,8 @@ from pgperimeter.threats.steps import Event, Plan, Query, Row, Runtime, Wait
 WORKERS = 2  # so that one tenant's held lock does not stop the others' seals
 MOST_WAITING = 20_000
 _BATCH = 1000
+_SEAL = "SELECT perimeter.seal_refusals(%s, %s)"
+_HAS_WRITTEN = "SELECT pg_current_xact_id_if_assigned() IS NOT NULL AS written"
 _PATIENCE_SECONDS = 10.0
 _PATIENCE_IN_OUTAGE_SECONDS = 0.5
 
@@ -39,8 +41,12 @@ class Sealer:
         self._workers = 0
         self._patience = _PATIENCE_SECONDS
 
-    def seal(self, tenant: str, refusal: Row) -> Plan[None]:
+    def seal(self, tenant: str, refusal: Row, connection: AnyConnection | None) -> Plan[None]:
         """Wait until the refusal is sealed. If it cannot be, it is counted and logged, and still stands."""
+        # A caller that has written may hold the tenant's lock, for which any other connection would wait.
+        if connection and (yield Query(_HAS_WRITTEN, [], connection=connection))[0]["written"]:
+            yield Query(_SEAL, [tenant, json.dumps([refusal])], connection=connection)
+            return
         with self._lock:
             batch = self._enqueue(tenant, refusal) if self._waiting < MOST_WAITING else None
         if batch is None:
@@ -77,7 +83,7 @@ class Sealer:
         while turn := self._take_turn():
             tenant, batch = turn
             try:
-                yield Query("SELECT perimeter.seal_refusals(%s, %s)", [tenant, Jsonb(batch.refusals)])
+                yield Query(_SEAL, [tenant, json.dumps(batch.refusals)])
             except PerimeterError as error:
                 if isinstance(error, Unavailable):
                     self._patience = _PATIENCE_IN_OUTAGE_SECONDS

@@ -3,6 +3,7 @@
 from collections.abc import Generator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+from pgperimeter.client.plan import AnyConnection
 from pgperimeter.quarantine import ApiKey
 from pgperimeter.quarantine.scripts import Request
 
@@ -20,6 +21,7 @@ class Query(NamedTuple):
     arguments: Sequence[object]
     tenant: str | None = None  # whose share of the pool it takes; the work of checks takes no tenant's
     on_behalf_of: str | None = None
+    connection: AnyConnection | None = None  # a caller's, whose transaction it joins instead
 
 
 class Lookup(NamedTuple):

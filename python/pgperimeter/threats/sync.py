@@ -7,12 +7,12 @@ from uuid import UUID
 
 from pgperimeter._plans import run
 from pgperimeter.client.database import Database
+from pgperimeter.client.plan import AnyConnection
 from pgperimeter.errors import Unavailable
 from pgperimeter.quarantine import ApiKey, Quarantine, Threat, Verdict, operations
 from pgperimeter.quarantine.gate import DEADLINE_SECONDS
 from pgperimeter.threats import acts, review, steps
 from pgperimeter.threats.guard import Guard
-from pgperimeter.threats.limits import Limits
 from pgperimeter.threats.steps import Check, Lookup, Plan, Query, Row, Step, Wait
 
 
@@ -62,8 +62,10 @@ class _Threads:
                 return self._gate._link.call(step)
 
     def query(self, query: Query) -> list[Row]:
-        statement, arguments, tenant, on_behalf_of = query
-        return self._database.fetch(statement, arguments, tenant=tenant, on_behalf_of=on_behalf_of)
+        statement, arguments, tenant, on_behalf_of, connection = query
+        return self._database.fetch(
+            statement, arguments, tenant=tenant, on_behalf_of=on_behalf_of, connection=connection
+        )
 
 
 class Threats:
@@ -88,14 +90,16 @@ class Threats:
         return self._guard.sealer.unsealed.total
 
     def check(
-        self, tenant: str, agent: str | ApiKey, *, user: str | None = None, key_id: UUID | str | None = None
+        self,
+        tenant: str,
+        agent: str | ApiKey,
+        *,
+        user: str | None = None,
+        key_id: UUID | str | None = None,
+        connection: AnyConnection | None = None,
     ) -> Verdict:
         """Count a dispatch under the tenant's limits. A refusal is sealed, with `user` and `key_id`."""
-        return run(self._guard.check(tenant, agent, user, key_id), self._runtime.perform)
-
-    def limits(self, tenant: str) -> Limits:
-        """All the tenant's limits, at most five seconds old unless PostgreSQL is down."""
-        return run(self._guard.limits.get(tenant), self._runtime.perform)
+        return run(self._guard.check(tenant, agent, user, key_id, connection), self._runtime.perform)
 
     def throttle(
         self, tenant: str, agent: str, seconds: int, reason: str, *, on_behalf_of: str | None = None

@@ -1,7 +1,7 @@
 -- A key is shown once, stored as a hash, and found only within reach.
 BEGIN;
 \ir ../helpers.psql
-SELECT plan(17);
+SELECT plan(18);
 
 SELECT perimeter.create_tenant('tap_acme'), perimeter.create_tenant('tap_other');
 SELECT pg_temp.make_role('tap_admin', 'perimeter_admin', 'perimeter_service'), perimeter.bind_role('tap_admin', 'tap_acme');
@@ -27,6 +27,7 @@ SELECT is((pg_temp.finds(:'key'), pg_temp.sealed('key.revoked')), (false, 1), 'w
 
 SELECT pg_temp.become('tap_gateway');
 SELECT ok(pg_temp.finds(:'other_key'), 'a member of perimeter_all_tenants finds any tenant''s key');
+SELECT ok(pg_temp.finds(:'operator_key'), 'and an operator''s, so that its metrics can be read');
 SELECT is(pg_temp.outcome($$SELECT perimeter.create_key('operator')$$), '42501', 'but no admin makes an operator''s');
 SELECT is(pg_temp.outcome(format('SELECT perimeter.revoke_key(%L)', :'operator_key_id')), 'PP005', 'or revokes one');
 

@@ -6,7 +6,7 @@ SELECT perimeter.add_webhook('tap_acme', 'ops', 'http://a.example', '{circuit.re
 SELECT pg_temp.launch(), perimeter.reset_circuit('tap_acme'), pg_temp.launch(), pg_temp.advance(10);
 
 SELECT is((SELECT events FROM perimeter.prune('tap_acme', pg_temp.now())), 3, 'events that it does not want may go');
-SELECT results_eq($$SELECT events, done FROM perimeter.prune('tap_acme', pg_temp.now())$$, 'VALUES (0, true)', 'but not the alert');
+SELECT results_eq($$SELECT events, done, waits_for FROM perimeter.prune('tap_acme', pg_temp.now())$$, $$VALUES (0, true, 'ops')$$, 'but not the alert');
 SELECT ok(perimeter.finish_alert('tap_acme', 'ops', lease) AND seq = 4, 'which is still delivered')
 FROM perimeter.claim_alert('tap_acme', 'ops');
 SELECT is((SELECT events FROM perimeter.prune('tap_acme', pg_temp.now())), 2, 'and may then go too');

@@ -21,7 +21,7 @@ SELECT pg_temp.block(1, true, 'bot', 'tap_other'), pg_temp.block(5), pg_temp.blo
 SELECT pg_temp.launch(max_cost => 9, agent_id => agent) FROM unnest('{bot, costly, costly, NULL}'::text[]) AS agent;
 SELECT pg_temp.launch(agent_id => 'good');
 SELECT perimeter.admit('tap_acme', NULL, 'other', key_id => key_id) FROM perimeter.create_key('agent', 'tap_acme', 'liar');
-SELECT perimeter.seal_failed_write('tap_acme', perimeter.seal_throttle('tap_acme', 'spared', 60, 'why'));
+SELECT perimeter.fail_threat_act('tap_acme', perimeter.seal_throttle('tap_acme', 'spared', 60, 'why'));
 
 SELECT is(
     pg_temp.queue(),

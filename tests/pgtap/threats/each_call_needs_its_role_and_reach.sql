@@ -21,8 +21,8 @@ FROM (VALUES
     ($$pg_temp.block(1)$$, 'ok 42501 42501 ok PP001'),
     ($$perimeter.seal_throttle('tap_acme', 'bot', 60, 'why')$$, '42501 42501 42501 ok PP001'),
     ($$perimeter.seal_release('tap_acme', 'bot')$$, '42501 42501 ok ok PP001'),
-    ($$perimeter.confirm_write('tap_acme', 1)$$, '42501 42501 22023 22023 PP001'),
-    ($$perimeter.seal_failed_write('tap_acme', 1)$$, '42501 42501 22023 22023 PP001'),
+    ($$perimeter.confirm_threat_act('tap_acme', 1)$$, '42501 42501 22023 22023 PP001'),
+    ($$perimeter.fail_threat_act('tap_acme', 1)$$, '42501 42501 22023 22023 PP001'),
     ($$perimeter.live_throttles('tap_acme')$$, 'ok ok ok ok PP001'),
     ($$perimeter.agent_history('tap_acme', 'bot')$$, '42501 ok ok ok PP001'),
     ($$perimeter.agent_incidents('tap_acme', 'bot')$$, '42501 ok ok ok PP001'),
@@ -36,7 +36,7 @@ SELECT is(
     pg_temp.outcome(format($$SELECT perimeter.%s('tap_acme', %s)$$, outcome, :pending), 'tap_admin'), '22023',
     'an admin cannot call ' || outcome || ' on an operator''s throttle'
 )
-FROM unnest('{confirm_write, seal_failed_write}'::text[]) AS outcome;
+FROM unnest('{confirm_threat_act, fail_threat_act}'::text[]) AS outcome;
 
 SELECT * FROM finish();
 ROLLBACK;

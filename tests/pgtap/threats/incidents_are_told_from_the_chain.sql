@@ -44,9 +44,9 @@ SELECT pg_temp.throttle(600, 'slow'), pg_temp.throttle(60, 'slow'), pg_temp.adva
 SELECT pg_temp.throttle(60, 'slow');
 SELECT is(pg_temp.told('slow'), '{throttle 0 600, throttle 0 60}', 'a throttle runs its longest time, and then nothing is left to release');
 
-SELECT perimeter.seal_failed_write('tap_acme', perimeter.seal_throttle('tap_acme', 'spared', 60, 'why'));
+SELECT perimeter.fail_threat_act('tap_acme', perimeter.seal_throttle('tap_acme', 'spared', 60, 'why'));
 SELECT is(pg_temp.told('spared'), '{}', 'a throttle that failed is no incident');
-SELECT perimeter.seal_failed_write('tap_acme', perimeter.seal_release('tap_acme', 'slow'));
+SELECT perimeter.fail_threat_act('tap_acme', perimeter.seal_release('tap_acme', 'slow'));
 SELECT is((pg_temp.told('slow'))[2], 'throttle 0 60', 'and a release that failed ends none');
 
 SELECT pg_temp.block(1, true, 'sly'), perimeter.seal_refusals('tap_acme', jsonb_build_array(

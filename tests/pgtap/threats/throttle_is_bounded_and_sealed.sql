@@ -1,7 +1,7 @@
 BEGIN;
 \ir ../helpers.psql
 \ir helpers.psql
-SELECT plan(11);
+SELECT plan(12);
 SELECT perimeter.create_tenant('tap_acme');
 
 SELECT pg_temp.rejects(format('SELECT perimeter.seal_throttle(%L, %L, %L, %L)', 'tap_acme', agent, seconds, reason), argument)
@@ -26,6 +26,8 @@ SELECT results_eq(
     'so is a release'
 );
 SELECT pg_temp.books_agree();
+SELECT pg_temp.rejects(format($$SELECT perimeter.seal_throttle('tap_acme', 'key:%s', 60, 'why')$$, key_id), 'agent_id')
+FROM perimeter.create_key('agent', 'tap_acme');
 
 SELECT * FROM finish();
 ROLLBACK;

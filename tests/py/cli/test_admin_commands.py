@@ -36,7 +36,7 @@ def test_limits_come_from_a_file_and_arguments_exactly(launch, ask, tmp_path):
     path.write_text(
         '{"burst": 1, "spike_limit": 9.0, "max_run_cost": 123456789.123456789}', encoding="utf-8-sig"
     )
-    limits = ask("limits", "set", "acme", "burst=2", "window_spend=null", "shadow=True", "--file", path)
+    limits = ask("limits", "set", "acme", "burst=2", "window_spend=null", "shadow=True", "--limits", path)
     assert (limits["burst"], limits["window_spend"], limits["shadow"]) == (2, None, True)
     assert (limits["max_run_cost"], limits["spike_limit"]) == ("123456789.123456789", 9)
 
@@ -44,7 +44,7 @@ def test_limits_come_from_a_file_and_arguments_exactly(launch, ask, tmp_path):
 def test_shown_limits_can_be_set_on_another_tenant(launch, ask, cli):
     limits = ask("limits", "set", "acme", "refill_per_second=0.1", "max_open_runs=null", "window_spend=1e3")
     shown = cli("limits", "show", "acme", "--json").stdout
-    assert cli("tenant", "create", "twin", "--file", "-", input=shown).exit_code == 0
+    assert cli("tenant", "create", "twin", "--limits", "-", input=shown).exit_code == 0
     assert ask("limits", "show", "twin") == limits
 
 
@@ -177,3 +177,17 @@ def test_names_stay_text_in_a_terminal(ask, cli):
     ask("tenant", "create", name)
     for command in (("status", name), ("status",), ("tenant", "list")):
         assert name in cli(*command).stdout
+
+
+@pytest.mark.parametrize("command", ["migrate", "doctor", "tenant list", "audit export acme", "selftest"])
+@pytest.mark.parametrize(
+    "url", ["postgresql+psycopg://app:S3CRET@127.0.0.1/a", "postgresql://a:S3C%RET@127.0.0.1"]
+)
+def test_a_bad_url_is_not_repeated(cli, command, url):
+    result = cli(*command.split(), "--database-url", url)
+    assert result.exit_code == 1 and "must look like" in result.output and "S3C" not in result.output
+
+
+def test_a_bad_redis_url_is_not_repeated(cli):
+    result = cli("threats", "list", "acme", "--redis-url", "redis://:S3CRET/x@127.0.0.1")
+    assert result.exit_code == 1 and "must look like" in result.output and "S3C" not in result.output

@@ -36,6 +36,13 @@ def test_prune_takes_an_age_and_refuses_an_ambiguous_date(launch, ask, cli):
     assert "2026-01-31" in cli("prune", "acme", "--before", "01/02/2030", "--yes").stderr
 
 
+def test_prune_names_the_webhook_that_holds_it_back(launch, cli, db, clock):
+    db.execute("SELECT perimeter.add_webhook('acme', 'ops', 'http://127.0.0.1/', '{run.admitted}')")
+    launch("0.5", "0.5")
+    clock.advance(60)
+    assert "until the webhook ops" in cli("prune", "acme", "--before", "2999-01-01", "--yes").stderr
+
+
 def test_reconcile_exits_with_one_on_a_disagreement(launch, cli, db):
     launch("0.5")
     assert cli("reconcile").exit_code == 0

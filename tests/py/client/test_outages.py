@@ -123,7 +123,7 @@ def test_a_wrong_password_is_named(service_url, connect):
 
 
 def test_a_malformed_url_is_not_echoed(connect):
-    with pytest.raises(BadArgument, match="database_url") as raised:
+    with pytest.raises(BadArgument, match="database URL") as raised:
         connect("postgres:/me:secret@127.0.0.1")
     assert "secret" not in str(raised.value)
 

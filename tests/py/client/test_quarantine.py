@@ -1,13 +1,14 @@
+import psycopg
 import pytest
 
-from pgperimeter import BadArgument, Quarantined
+from pgperimeter import BadArgument, Perimeter, Quarantined
 from pgperimeter.local import LocalRedis
 
 
 @pytest.fixture
 def gated(service_url, redis_url, connect, books):
     books.limit(spike_limit=2, spike_window_seconds=600)
-    return connect(service_url, redis_url)
+    return connect(service_url, redis_url, redis_timeout=1)
 
 
 def test_a_spike_is_refused_and_sealed_before_sql_sees_it(gated, books):
@@ -38,3 +39,26 @@ def test_sql_still_decides_without_redis(service_url, connect, books):
 def test_the_gate_needs_a_redis_url(p):
     with pytest.raises(BadArgument, match="redis_url"):
         p.threats  # noqa: B018
+
+
+@pytest.mark.parametrize("holds_the_lock", [True, False])
+def test_a_refusal_is_sealed_in_the_callers_transaction_once_that_has_written(
+    service_url, redis_url, books, holds_the_lock
+):
+    books.limit(spike_limit=1, spike_window_seconds=600)
+    with Perimeter(service_url, redis_url, redis_timeout=1) as p, psycopg.connect(service_url) as own:
+        assert p.admit("acme", "u1", "loop", connection=own if holds_the_lock else None).admitted
+        assert p.admit("acme", "u1", "loop", connection=own).reason == "threat_detected"
+        assert len(books.events("dispatch.blocked_by_threat")) == (not holds_the_lock)
+        own.commit()
+        assert (len(books.events("dispatch.blocked_by_threat")), p.threats.unsealed_refusals) == (1, 0)
+
+
+def test_a_bad_key_id_stops_before_the_gate(gated):
+    with pytest.raises(BadArgument, match="key_id must be a UUID"):
+        gated.admit("acme", "u1", "loop", key_id="nonsense")
+
+
+def test_the_gates_deadline_is_the_clients_to_set(service_url, redis_url):
+    with pytest.raises(BadArgument, match="deadline for Redis"):
+        Perimeter(service_url, redis_url, redis_timeout=60)

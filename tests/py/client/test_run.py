@@ -106,6 +106,15 @@ def test_a_charge_that_cannot_be_counted_makes_the_cost_unknown(p, books, charge
     assert books.endings() == [("failed", HOLD)]
 
 
+@pytest.mark.parametrize(("charge", "cost"), [("-1", Decimal("0.02")), ({"model": "unheard-of"}, HOLD)])
+def test_a_caught_bad_amount_changes_nothing_but_an_unpriced_response_is_not_free(p, books, charge, cost):
+    with launch(p) as run:
+        run.charge("0.02")
+        with pytest.raises((BadArgument, UnpricedModel)):
+            run.charge(charge)
+    assert books.endings() == [("succeeded", cost)]
+
+
 def test_charges_add_up_whatever_the_decimal_context(service_url, books):
     with Perimeter(service_url) as p, localcontext(prec=2), launch(p) as run:
         run.charge("0.012345678")

@@ -130,7 +130,7 @@ def test_an_admin_manages_the_tenants_keys_but_never_an_operators(gateway, store
     assert gateway.post(f"/v1/admin/keys/{stores.key_id(operator)}/revoke", admin).status_code == 404
 
 
-def test_a_gateway_on_a_service_login_launches_and_does_no_more(stores, tenant):
+def test_a_gateway_on_a_service_login_launches_and_does_no_more(stores, tenant, operator):
     password = stores.postgres.password
     stores.sql(
         f"CREATE ROLE edge LOGIN PASSWORD '{password}' IN ROLE perimeter_service, perimeter_all_tenants"
@@ -147,6 +147,8 @@ def test_a_gateway_on_a_service_login_launches_and_does_no_more(stores, tenant):
             403,
             "FORBIDDEN",
         )
+        assert gateway.get("/metrics", operator).status_code == 200
+        assert outcome(gateway.get("/v1/platform/abuse", operator)) == (403, "FORBIDDEN")
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,7 @@ BAD = {
     "long integer": (body(data="9" * 5000), 400, "digits"),
     "large exponent": (body(data="[1e100000]"), 400, "exponent"),
     "small exponent": (body(maxCost="1E-99999999999999999999"), 400, "exponent"),
+    "many exponents": (body(data="[" + "1e399," * 20 + "0]"), 400, "exponents add up"),
     "65 levels": (body(data="[" * 64 + "]" * 64), 400, "nested"),
     "very deep": (body(data="[" * 100_000), 400, "nested"),
     "NUL in data": (body(data=r'{"a\u0000": 1}'), 422, "data holds a NUL"),
@@ -65,7 +66,8 @@ def test_a_bad_body_is_told_why_and_launches_nothing(gateway, tenant, name):
         body(data="[1.7e308, 5e-324, true, false]"),
         body(data=json.dumps(['\\"' + "[" * 200, "9" * 500, "1e9999", "NaN", "😀"] + [[]] * 200)),
         "\ufeff" + body(),
-        body(note='"ignored"', user="null"),
+        body(note='"ignored"', user="null", _id="1"),
+        body(data="[" + "1e-9," * 5000 + "0]"),
     ],
 )
 def test_a_body_within_the_limits_passes(gateway, tenant, content):
@@ -157,3 +159,9 @@ def test_other_routes_bound_their_bodies_too(gateway, tenant, operator, content,
 )
 def test_a_bad_path_has_the_shape_of_every_error(gateway, tenant, path, expected):
     assert outcome(gateway.get(path, tenant.key("admin"))) == expected
+
+
+@pytest.mark.parametrize(("name", "value"), [("containing", "\0"), ("beforeSeq", 10**20), ("limit", 10**11)])
+def test_a_parameter_that_sql_cannot_take_is_named(gateway, tenant, name, value):
+    response = gateway.get("/v1/admin/audit", tenant.key("admin"), **{name: value})
+    assert response.status_code == 422 and response.json()["error"].startswith(name)

@@ -153,3 +153,9 @@ def test_unstorable_error_text_books_spend_and_is_never_shown(gateway, stores, t
     assert (response.json()["cost"], response.json()["error"]) == ("0.2", "The run failed")
     assert "secret" not in response.text
     assert tenant.call("verify_chain")[0]["ok"]
+
+
+def test_a_retry_may_be_spaced_otherwise(gateway, tenant):
+    key, body = tenant.key(agent="bot"), '{"idempotencyKey": "k", "data": {"a": 1}}'
+    first, again = gateway.send(key, body), gateway.send(key, body.replace(" ", ""))
+    assert (again.json(), again.headers["idempotent-replayed"]) == (first.json(), "true")

@@ -124,7 +124,7 @@ def test_workers_do_not_outlive_a_killed_supervisor(stores, tmp_path):
     [
         (["--pool-size", 0], "pool_size must be a positive number"),
         (["--oidc-issuer", "x"], "must be given together"),
-        (["--database-url", "nonsense"], "database_url must look like"),
+        (["--database-url", "nonsense"], "database URL must look like"),
         (["--port", None], "cannot listen"),
     ],
 )

@@ -90,7 +90,10 @@ class Twin:
         query = (
             "SELECT user_id, tokens::float8, refilled_at FROM perimeter_private.buckets WHERE tenant_id = %s"
         )
-        return self.anonymous(rows | {"buckets": sorted(self.db.execute(query, [self.tenant]))})
+        buckets = self.db.execute(query, [self.tenant]).fetchall()
+        state = self.anonymous(rows | {"buckets": buckets})
+        state["buckets"].sort()  # only now, as a user may be named after a key's random id
+        return state
 
 
 def test_a_batch_equals_its_launches_one_by_one(database, seeded):

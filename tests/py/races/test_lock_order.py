@@ -25,7 +25,7 @@ WRITERS = {
     "remove_webhook": lambda s, f: s.call("remove_webhook", "acme", "pager"),
     "reset_circuit": lambda s, f: s.call("reset_circuit", "acme"),
     "revoke_key": lambda s, f: s.call("revoke_key", f.key_id),
-    "seal_failed_write": lambda s, f: s.call("seal_failed_write", "acme", f.throttle),
+    "fail_threat_act": lambda s, f: s.call("fail_threat_act", "acme", f.throttle),
     "seal_refusals": lambda s, f: s.call("seal_refusals", "acme", [{"agent_id": "intake"}]),
     "seal_release": lambda s, f: s.call("seal_release", "acme", "intake"),
     "seal_throttle": lambda s, f: s.call("seal_throttle", "acme", "intake", 60, "looping"),

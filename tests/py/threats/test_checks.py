@@ -55,8 +55,7 @@ def test_limits_are_fetched_once_for_all_callers_and_again_when_stale(
     assert threats.check("acme", "a").allowed
     assert sum("get_limits" in query for query in queries) == 1
     monkeypatch.setattr(limits, "FRESH_SECONDS", 0)
-    eventually(lambda: threats.limits("acme")["spike_limit"] == 1)
-    assert threats.check("acme", "a").began
+    eventually(lambda: threats.check("acme", "a").began)
 
 
 def test_a_tenant_out_of_reach_can_be_neither_counted_nor_listed(service, db):

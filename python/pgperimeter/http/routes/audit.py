@@ -12,7 +12,7 @@ from pgperimeter.audit import export_line
 from pgperimeter.client.plan import Rows
 from pgperimeter.errors import PerimeterError
 from pgperimeter.http.auth import Admin
-from pgperimeter.http.models import ERRORS, Model, PathId
+from pgperimeter.http.models import ERRORS, Integer, Model, PathId, Seq, Text
 from pgperimeter.http.routes.threats import Event
 
 router = APIRouter(tags=["admin"], responses=ERRORS)
@@ -70,11 +70,11 @@ class Incidents(Model):
 @router.get("/v1/admin/audit")
 async def list_events(
     admin: Admin,
-    type: Annotated[str | None, Query(description="A type, or its beginning, such as `run.`.")] = None,
-    agent: str | None = None,
-    containing: Annotated[str | None, Query(description="Text anywhere in the event.")] = None,
-    before_seq: Annotated[int | None, Query(alias="beforeSeq", description="For the next page.")] = None,
-    limit: int = 50,
+    type: Annotated[Text | None, Query(description="A type, or its beginning, such as `run.`.")] = None,
+    agent: Text | None = None,
+    containing: Annotated[Text | None, Query(description="Text anywhere in the event.")] = None,
+    before_seq: Annotated[Seq | None, Query(alias="beforeSeq", description="For the next page.")] = None,
+    limit: Integer = 50,
 ) -> Events:
     """The events that pass every filter given."""
     query = "SELECT * FROM perimeter.find_events(%s, %s, %s, %s, %s::bigint, %s::integer)"
@@ -85,7 +85,7 @@ async def list_events(
 @router.get("/v1/admin/audit/verify")
 async def verify_chain(
     admin: Admin,
-    after_seq: Annotated[int | None, Query(alias="afterSeq", description="For the next stretch.")] = None,
+    after_seq: Annotated[Seq | None, Query(alias="afterSeq", description="For the next stretch.")] = None,
 ) -> Verification:
     """Recompute up to 50,000 events of the chain."""
     query = "SELECT * FROM perimeter.verify_chain(%s, %s::bigint, %s)"

@@ -8,13 +8,13 @@ from fastapi import APIRouter, Query
 from pydantic import Field
 
 from pgperimeter.http.auth import Admin
-from pgperimeter.http.models import ERRORS, Model, Money
+from pgperimeter.http.models import ERRORS, Integer, Model, Money
 from pgperimeter.http.replies import Problem
 
 router = APIRouter(tags=["admin"], responses=ERRORS)
 
-_Hours = Annotated[int, Query(description="How far to look back, from 1 to 2160.")]
-_Limit = Annotated[int, Query(description="Most users or agents in each list, from 1 to 1000.")]
+_Hours = Annotated[Integer, Query(description="How far to look back, from 1 to 2160.")]
+_Limit = Annotated[Integer, Query(description="Most users or agents in each list, from 1 to 1000.")]
 
 
 class Budget(Model):
