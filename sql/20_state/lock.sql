@@ -3,13 +3,14 @@ CREATE OR REPLACE FUNCTION perimeter_private.lock_tenant(tenant_id text)
 RETURNS perimeter_private.states LANGUAGE plpgsql AS $$
 DECLARE
     v_tenant text := perimeter_private.check_reach(tenant_id);
-    v_state perimeter_private.states;
+    v_locked record;
 BEGIN
-    SELECT * INTO v_state FROM perimeter_private.states AS s WHERE s.tenant_id = v_tenant FOR UPDATE;
+    -- As one value: a locking query prepares each of its columns twice, at every call.
+    SELECT s AS state INTO v_locked FROM perimeter_private.states AS s WHERE s.tenant_id = v_tenant FOR UPDATE;
     IF NOT FOUND THEN
         PERFORM perimeter_private.unknown_tenant(tenant_id);
     END IF;
-    RETURN v_state;
+    RETURN v_locked.state;
 END;
 $$;
 

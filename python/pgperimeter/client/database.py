@@ -86,6 +86,7 @@ class _Database(Generic[_Share]):
         ]
         self._pool_size = pool_size
         self._shares: WeakValueDictionary[str | None, _Share] = WeakValueDictionary()
+        self._newest_share: _Share | None = None  # kept alive, as the next call is likely its tenant's too
         self._version_checked = False
         self._pool_options: dict[str, Any] = {
             "min_size": 0,
@@ -108,7 +109,7 @@ class _Database(Generic[_Share]):
         share = self._shares.get(tenant)
         if share is None:
             size = self._pool_size if tenant is None else max(1, self._pool_size // 3)
-            share = self._shares.setdefault(tenant, semaphore(size))
+            share = self._newest_share = self._shares.setdefault(tenant, semaphore(size))
         return share
 
     def _message(self, statement: Statement, connection: AnyConnection) -> str:

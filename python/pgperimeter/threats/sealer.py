@@ -16,6 +16,7 @@ MOST_WAITING = 20_000
 _BATCH = 1000
 _SEAL = "SELECT perimeter.seal_refusals(%s, %s)"
 _HAS_WRITTEN = "SELECT pg_current_xact_id_if_assigned() IS NOT NULL AS written"
+_GATHER_SECONDS = 0.02  # between a flood's transactions, so that it takes few commits from other tenants
 _PATIENCE_SECONDS = 10.0
 _PATIENCE_IN_OUTAGE_SECONDS = 0.5
 
@@ -92,8 +93,15 @@ class Sealer:
                 self.unsealed.report(now=self._patience != _PATIENCE_SECONDS)
                 self._patience = _PATIENCE_SECONDS
             batch.done.set()
+            if self._is_lone_flood(tenant):
+                yield Wait(self._runtime.event(), _GATHER_SECONDS)
             with self._lock:
                 self._turns.append(tenant)
+
+    def _is_lone_flood(self, tenant: str) -> bool:
+        """Whether a few more of its refusals wait already, and no other tenant's."""
+        with self._lock:
+            return len(self._batches[tenant]) == 1 and not self._turns
 
     def _take_turn(self) -> tuple[str, _Batch] | None:
         with self._lock:
