@@ -1,5 +1,6 @@
 """The Python client and the gate, each beside the library that one would use instead."""
 
+import asyncio
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -11,10 +12,11 @@ from psycopg_pool import ConnectionPool
 
 from bench.lab import LIMITS, Lab, tenants
 from bench.sample import BenchError, Sample, expect, with_latencies
-from pgperimeter import Perimeter, Quarantine
+from pgperimeter import AsyncPerimeter, Perimeter, Quarantine
 from pgperimeter.quarantine.keys import subject_keys, subject_of, tenant_keys
 
 _WARM_UP_CALLS = 50
+_TASKS = 64
 
 
 def perimeter(lab: Lab) -> Sample:
@@ -23,6 +25,28 @@ def perimeter(lab: Lab) -> Sample:
         calls, sample = _loop(lab, lambda: client.admit("t1", "u1", "agent", max_cost="0.01").admitted)
         database.expect_work(admitted=calls)
     return sample
+
+
+def async_runs(lab: Lab) -> Sample:
+    """Whole runs of one tenant, from many tasks of an `AsyncPerimeter`."""
+    milliseconds: list[float] = []
+
+    async def task(client: AsyncPerimeter, until: float) -> None:
+        while (began := time.perf_counter()) < until:
+            decision = await client.admit("t1", "u1", "agent", max_cost="0.01")
+            await client.finish("t1", decision.require(), "succeeded", "0.004")
+            milliseconds.append((time.perf_counter() - began) * 1000)
+
+    async def measure(url: str) -> float:
+        async with AsyncPerimeter(url) as client:
+            began = time.perf_counter()
+            await asyncio.gather(*(task(client, began + lab.seconds) for _ in range(_TASKS)))
+            return time.perf_counter() - began
+
+    with lab.fresh(tenants) as database:
+        seconds = asyncio.run(measure(database.login()))
+        database.expect_work(admitted=len(milliseconds), finished=len(milliseconds))
+    return with_latencies(len(milliseconds) / seconds, milliseconds)
 
 
 def postgres_bucket(lab: Lab) -> Sample:

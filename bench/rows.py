@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from bench import edge, history, libraries, pgbench
-from bench.lab import TENANTS, Lab, tenants_with_user_budgets
+from bench.lab import TENANTS, Lab, tenants, tenants_with_user_budgets
 from bench.sample import Sample
 
 
@@ -52,6 +52,10 @@ ROWS = {
         Work("Python admission, one client", libraries.perimeter),
         Work("PyrateLimiter PostgresBucket", libraries.postgres_bucket),
         at_least=1.3,
+    ),
+    "async-runs": Row(
+        Work("AsyncPerimeter runs, one tenant", libraries.async_runs),
+        Work("admit + finish, one tenant", partial(pgbench.admit_and_finish, tenant_count=1, build=tenants)),
     ),
     "gate": Row(
         Work("Quarantine.check", libraries.quarantine),

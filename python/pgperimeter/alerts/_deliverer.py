@@ -6,7 +6,7 @@ import logging
 from typing import Any
 
 from pgperimeter.alerts._send import send
-from pgperimeter.client.database import AsyncDatabase
+from pgperimeter.client.async_database import AsyncDatabase
 from pgperimeter.errors import Unavailable
 
 _log = logging.getLogger("pgperimeter.alerts")

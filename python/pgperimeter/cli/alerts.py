@@ -8,7 +8,7 @@ import click
 
 from pgperimeter.alerts._deliverer import Deliverer
 from pgperimeter.cli._admin import common_options, connect, done, limits_of, print_rows
-from pgperimeter.client.database import AsyncDatabase
+from pgperimeter.client.async_database import AsyncDatabase
 from pgperimeter.errors import NotPermitted
 
 _COLUMNS = ["tenant_id", "name", "origin", "events", "delivered_seq", "head_seq", "failures", "last_error"]

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 from psycopg import AsyncConnection
 
 from pgperimeter.client import calls, gating, worker
+from pgperimeter.client.async_database import AsyncDatabase
 from pgperimeter.client.background import Background
-from pgperimeter.client.database import AsyncDatabase
 from pgperimeter.client.keeping import AsyncKeeper
 from pgperimeter.client.launch import Launch, LaunchOptions, Request, RunOptions, to_request, to_run_request
 from pgperimeter.client.merging import Merger
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 class AsyncPerimeter:
-    """`Perimeter` for one asyncio event loop. A tenant's concurrent admissions share one transaction."""
+    """`Perimeter` for one asyncio event loop. A tenant's concurrent calls share transactions."""
 
     def __init__(
         self,

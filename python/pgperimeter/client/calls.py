@@ -37,9 +37,21 @@ def _decision(row: dict[str, Any]) -> Decision:
 
 
 def _for_tenant(
-    sql: str, tenant: str, *params: object, connection: AnyConnection | None, private: bool = False
+    sql: str,
+    tenant: str,
+    *params: object,
+    connection: AnyConnection | None,
+    private: bool = False,
+    mergeable: bool = False,
 ) -> Statement:
-    return Statement(sql, (values.text("tenant", tenant), *params), tenant, connection, private=private)
+    return Statement(
+        sql,
+        (values.text("tenant", tenant), *params),
+        tenant,
+        connection,
+        private=private,
+        mergeable=mergeable,
+    )
 
 
 def admit(tenant: str, request: Request, connection: AnyConnection | None = None) -> Plan[Decision]:
@@ -87,7 +99,11 @@ def heartbeat(
     """Renew a run's lease. False means that the run has ended: stop the work."""
     cost = None if cost_so_far is None else values.money("cost_so_far", cost_so_far)
     sql = "SELECT perimeter.heartbeat(%s, %s, %s)"
-    return value(_for_tenant(sql, tenant, values.uuid_text("run_id", run_id), cost, connection=connection))
+    return value(
+        _for_tenant(
+            sql, tenant, values.uuid_text("run_id", run_id), cost, connection=connection, mergeable=True
+        )
+    )
 
 
 def finish(
@@ -109,6 +125,7 @@ def finish(
             None if cost is None else values.money("cost", cost),
             None if error is None else values.storable(str(error)),
             connection=connection,
+            mergeable=True,
         )
     )
 

@@ -1,4 +1,4 @@
-"""Runs statements and plans on a pool or on a caller's connection, blocking or awaiting.
+"""Runs statements and plans on a pool or on a caller's connection.
 
 On the pool a statement is one message, and so one round trip and one transaction, that carries its own
 isolation level and timeout. Nothing is prepared and nothing stays on the session, which suits PgBouncer.
@@ -17,13 +17,12 @@ from weakref import WeakValueDictionary
 import psycopg
 from psycopg.rows import dict_row
 from psycopg.sql import Literal
-from psycopg_pool import AsyncConnectionPool, ConnectionPool, PoolClosed, PoolTimeout
+from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
 
-from pgperimeter._plans import run, run_async
+from pgperimeter._plans import run
 from pgperimeter.client import values
 from pgperimeter.client.connections import (
     VERSION_QUERY,
-    AsyncPooledConnection,
     Link,
     PooledConnection,
     check_version,
@@ -47,19 +46,21 @@ def _joined(begin: str, sql: str) -> str:
     return begin + sql
 
 
-def _scoped(
+def scoped(
     sql: str,
     params: Params | None,
     tenant: str | None,
     on_behalf_of: str | None,
     connection: AnyConnection | None,
 ) -> Statement:
+    """A statement in whose transaction the views show `tenant`."""
     return Statement(
         sql, params, tenant, connection, settings={"tenant_id": tenant, "on_behalf_of": on_behalf_of}
     )
 
 
-def _fail(error: psycopg.Error | UnicodeEncodeError, statement: Statement) -> NoReturn:
+def fail(error: psycopg.Error | UnicodeEncodeError, statement: Statement) -> NoReturn:
+    """Raise a statement's error as callers should see it."""
     if isinstance(error, UnicodeEncodeError):
         raise BadArgument(f"PostgreSQL cannot store this text: {error.reason}") from None
     if isinstance(error, PoolClosed):
@@ -69,7 +70,9 @@ def _fail(error: psycopg.Error | UnicodeEncodeError, statement: Statement) -> No
     raise translate(error) from error
 
 
-class _Database(Generic[_Share]):
+class BaseDatabase(Generic[_Share]):
+    """What the blocking and the awaiting pool share."""
+
     def __init__(self, url: str, pool_size: int, timeout: float) -> None:
         if pool_size < 1 or not 0 < timeout < math.inf:
             raise BadArgument("pool_size and timeout must be positive")
@@ -137,7 +140,7 @@ class _Database(Generic[_Share]):
         return Unavailable(f"PostgreSQL is unavailable: no connection came free in {self.timeout:g} s")
 
 
-class Database(_Database[threading.Semaphore]):
+class Database(BaseDatabase[threading.Semaphore]):
     """A pool that opens on first use and raises only `PerimeterError`."""
 
     def __init__(self, url: str, *, pool_size: int = 10, timeout: float = 5) -> None:
@@ -154,7 +157,7 @@ class Database(_Database[threading.Semaphore]):
         connection: AnyConnection | None = None,
     ) -> Rows:
         """Run SQL in a transaction of its own, in which the views show `tenant`. Rows are dicts."""
-        return self._step(_scoped(sql, params, tenant, on_behalf_of, connection))
+        return self._step(scoped(sql, params, tenant, on_behalf_of, connection))
 
     def perform(self, plan: Plan[T]) -> T:
         """Carry out a plan."""
@@ -179,7 +182,7 @@ class Database(_Database[threading.Semaphore]):
                     self._version_checked = True
                 return cursor.execute(statement.sql, statement.params, prepare=False).fetchall()
         except (psycopg.Error, UnicodeEncodeError) as error:
-            _fail(error, statement)
+            fail(error, statement)
 
     def _on_pool(self, statement: Statement) -> Rows:
         began = time.monotonic()
@@ -209,79 +212,3 @@ class Database(_Database[threading.Semaphore]):
                 return connection
             connection.close()
             self._pool.putconn(connection)
-
-
-class AsyncDatabase(_Database[asyncio.Semaphore]):
-    """`Database` for asyncio."""
-
-    def __init__(self, url: str, *, pool_size: int = 10, timeout: float = 5) -> None:
-        super().__init__(url, pool_size, timeout)
-        self._pool = AsyncConnectionPool(url, connection_class=AsyncPooledConnection, **self._pool_options)
-
-    async def fetch(
-        self,
-        sql: str,
-        params: Params | None = None,
-        *,
-        tenant: str | None = None,
-        on_behalf_of: str | None = None,
-        connection: AnyConnection | None = None,
-    ) -> Rows:
-        """Run SQL in a transaction of its own, in which the views show `tenant`. Rows are dicts."""
-        return await self._step(_scoped(sql, params, tenant, on_behalf_of, connection))
-
-    async def perform(self, plan: Plan[T]) -> T:
-        """Carry out a plan."""
-        return await run_async(plan, self._step)
-
-    async def close(self) -> None:
-        """Close the pool."""
-        await self._pool.close()
-
-    async def _step(self, statement: Statement | Pause) -> Rows:
-        if isinstance(statement, Pause):
-            return await asyncio.sleep(statement.seconds, [])
-        try:
-            if statement.connection is None:
-                return await self._on_pool(statement)
-            if not isinstance(statement.connection, psycopg.AsyncConnection):
-                raise BadArgument("connection must be a psycopg.AsyncConnection")
-            async with psycopg.AsyncCursor(statement.connection, row_factory=dict_row) as cursor:
-                if not self._version_checked:
-                    check_version(await (await cursor.execute(VERSION_QUERY)).fetchone())
-                    self._version_checked = True
-                return await (await cursor.execute(statement.sql, statement.params, prepare=False)).fetchall()
-        except (psycopg.Error, UnicodeEncodeError) as error:
-            _fail(error, statement)
-
-    async def _on_pool(self, statement: Statement) -> Rows:
-        began = time.monotonic()
-        share = self._share(statement.tenant, asyncio.Semaphore)
-        try:
-            async with asyncio.timeout(self.timeout if share.locked() else None):
-                await share.acquire()
-        except TimeoutError:
-            raise self._no_connection() from None
-        try:
-            connection = await self._connection(began)
-            try:
-                if statement.private:
-                    return await connection.fetch_bound(self._pipeline_begin, statement)
-                return await connection.fetch_quoted(self._message(statement, connection), statement.params)
-            finally:
-                await self._pool.putconn(connection)
-        finally:
-            share.release()
-
-    async def _connection(self, began: float) -> AsyncPooledConnection:
-        if self._pool.closed:
-            await self._pool.open()
-        while True:
-            try:
-                connection = await self._pool.getconn(self._next_wait(began))
-            except PoolTimeout:
-                continue
-            if not is_stale(connection):
-                return connection
-            await connection.close()
-            await self._pool.putconn(connection)

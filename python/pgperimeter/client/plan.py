@@ -23,6 +23,7 @@ class Statement:
     connection: AnyConnection | None = None
     settings: Mapping[str, str | None] | None = None  # `perimeter.*`, for this transaction
     private: bool = False  # its arguments must stay out of its text, which PostgreSQL logs if it fails
+    mergeable: bool = False  # it selects one boolean, and may share a transaction with its tenant's others
 
 
 @dataclass(slots=True)

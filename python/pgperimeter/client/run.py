@@ -10,7 +10,8 @@ from typing import Any, Generic, TypeVar
 from psycopg.pq import TransactionStatus
 
 from pgperimeter.client import calls, values
-from pgperimeter.client.database import AsyncDatabase, Database
+from pgperimeter.client.async_database import AsyncDatabase
+from pgperimeter.client.database import Database
 from pgperimeter.client.launch import Request
 from pgperimeter.client.plan import AnyConnection, Pause, Plan, Statement, T, value
 from pgperimeter.client.results import Claim, Decision

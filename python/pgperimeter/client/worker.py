@@ -10,7 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
 
 from pgperimeter.client import calls
-from pgperimeter.client.database import AsyncDatabase, Database
+from pgperimeter.client.async_database import AsyncDatabase
+from pgperimeter.client.database import Database
 from pgperimeter.client.keeping import AsyncKeeper, Keeper
 from pgperimeter.client.plan import Plan
 from pgperimeter.client.results import Claim

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from uuid import UUID
 
-from pgperimeter.client.database import AsyncDatabase
+from pgperimeter.client.async_database import AsyncDatabase
 from pgperimeter.errors import PerimeterError
 from pgperimeter.http import runs
 from pgperimeter.http.replies import log

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from time import monotonic
 from typing import NamedTuple, TypeVar
 
+from pgperimeter.client.async_database import AsyncDatabase
 from pgperimeter.client.background import Background
-from pgperimeter.client.database import AsyncDatabase
 from pgperimeter.errors import PerimeterError, Unavailable
 from pgperimeter.http.replies import unauthenticated
 from pgperimeter.threats.limits import FRESH_SECONDS

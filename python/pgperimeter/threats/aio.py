@@ -7,8 +7,8 @@ from typing import Any, Self
 from uuid import UUID
 
 from pgperimeter._plans import run_async
+from pgperimeter.client.async_database import AsyncDatabase
 from pgperimeter.client.background import Background
-from pgperimeter.client.database import AsyncDatabase
 from pgperimeter.client.plan import AnyConnection
 from pgperimeter.errors import Unavailable
 from pgperimeter.quarantine import ApiKey, AsyncQuarantine, Threat, Verdict, operations

@@ -1,11 +1,12 @@
 import asyncio
+from decimal import Decimal
 from uuid import uuid4
 
 import pytest
 
 import pgperimeter
 from pgperimeter import AsyncPerimeter, BadArgument, Decision, Unavailable
-from pgperimeter.client import merging
+from pgperimeter.client import batching
 
 from .helpers import PATIENCE, until
 
@@ -36,7 +37,7 @@ async def test_a_batch_is_bounded_in_size(watched, proxy):
 
 
 async def test_the_queue_is_bounded(ap, monkeypatch):
-    monkeypatch.setattr(merging, "MAX_WAITING", 5)
+    monkeypatch.setattr(batching, "MAX_WAITING", 5)
     outcomes = await together(*(ap.admit("acme", "u1") for _ in range(7)))
     assert [type(outcome) for outcome in outcomes] == [Decision] * 5 + [Unavailable] * 2
 
@@ -74,7 +75,40 @@ async def test_a_locked_tenant_leaves_connections_for_others(ap, books, db):
             *(ap.finish("acme", run.run_id, "succeeded", 0) for run in open_runs),
             *(ap.admit("acme", "u2") for _ in range(30)),
         )
-        await until(lambda: books.blocked() >= 3)
+        await until(lambda: books.blocked() >= 2)
         assert (await ap.admit("other", "u1")).admitted
         assert not stuck.done()
     assert [type(outcome) for outcome in await stuck] == [bool] * 30 + [Decision] * 30
+
+
+async def test_concurrent_heartbeats_and_finishes_share_calls_and_each_gets_its_own_answer(
+    watched, proxy, books
+):
+    runs = [decision.run_id for decision in await watched.admit_many("acme", [{"user": "u1"}] * 8)]
+    steps = [
+        step
+        for number, run_id in enumerate(runs)
+        for step in (
+            watched.heartbeat("acme", run_id),
+            watched.finish("acme", run_id, "succeeded", f"0.0{number}", error="100%"),
+            watched.finish("acme", run_id, "failed", 9),
+            watched.heartbeat("acme", run_id),
+        )
+    ]
+    assert await together(*steps) == [True, True, False, False] * 8
+    assert proxy.count(b"statement_timeout") == 2
+    assert {run.run_id: run.cost for run in books.runs()} == {
+        run_id: Decimal(number) / 100 for number, run_id in enumerate(runs)
+    }
+
+
+async def test_bad_finishes_fail_alone(ap, books):
+    good, bad = (decision.run_id for decision in await ap.admit_many("acme", [{"user": "u1"}] * 2))
+    outcomes = await together(
+        ap.finish("acme", bad, "succeeded", -1),
+        ap.finish("acme", good, "succeeded", "0.1"),
+        ap.finish("acme", uuid4(), "succeeded"),
+        ap.heartbeat("acme", bad),
+    )
+    assert [type(outcome) for outcome in outcomes] == [BadArgument, bool, pgperimeter.UnknownRun, bool]
+    assert books.ledger() == [Decimal("0.1")]

@@ -2,7 +2,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from pgperimeter.client.database import AsyncDatabase, Database
+from pgperimeter.client.async_database import AsyncDatabase
+from pgperimeter.client.database import Database
 from pgperimeter.threats import AsyncThreats, Threats
 
 from ..quarantine.conftest import own_redis  # noqa: F401

@@ -5,7 +5,7 @@ from uuid import uuid4
 import pytest
 
 from pgperimeter import BadArgument, Unavailable, UnknownTenant
-from pgperimeter.client.database import AsyncDatabase
+from pgperimeter.client.async_database import AsyncDatabase
 from pgperimeter.quarantine import ApiKey
 from pgperimeter.threats import AsyncThreats, limits, sealer
 
