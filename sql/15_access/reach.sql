@@ -61,8 +61,10 @@ GRANT EXECUTE ON FUNCTION perimeter_private.can_see TO perimeter_service, perime
 CREATE OR REPLACE FUNCTION perimeter_private.unknown_tenant(tenant_id text)
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    RAISE EXCEPTION 'tenant_id % is unknown or out of reach', to_json(perimeter_private.checked_id('tenant_id', tenant_id))
-    USING ERRCODE = 'PP001', HINT = 'A login reaches a tenant through bind_role, or as a member of perimeter_all_tenants.';
+    RAISE EXCEPTION 'tenant_id % is unknown or out of reach',
+        to_json(perimeter_private.checked_id('tenant_id', tenant_id))
+    USING ERRCODE = 'PP001',
+        HINT = 'A login reaches a tenant through bind_role, or as a member of perimeter_all_tenants.';
 END;
 $$;
 

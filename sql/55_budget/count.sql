@@ -20,7 +20,8 @@ BEGIN
         LOOP
             v_start := perimeter_private.period_start(v_budget.period, v_budget.time_zone, entry.effective_at);
             -- A refund into a period that is over frees nothing.
-            CONTINUE WHEN v_start < perimeter_private.period_start(v_budget.period, v_budget.time_zone, entry.booked_at);
+            CONTINUE WHEN v_start
+                < perimeter_private.period_start(v_budget.period, v_budget.time_zone, entry.booked_at);
 
             INSERT INTO perimeter_private.budget_spend AS s (tenant_id, name, period_start, subject, spent, updated_at)
             VALUES (entry.tenant_id, v_budget.name, v_start, v_subject, entry.amount, entry.booked_at)
@@ -31,7 +32,8 @@ BEGIN
                 IF entry.amount > 0 AND v_spend.spent >= v_fraction * v_budget.amount
                     AND v_fraction <> ALL (v_spend.alerted)
                 THEN
-                    v_events := v_events || perimeter_private.pass_threshold(v_budget, v_spend, v_fraction, entry.booked_at);
+                    v_events := v_events
+                        || perimeter_private.pass_threshold(v_budget, v_spend, v_fraction, entry.booked_at);
                 END IF;
             END LOOP;
         END LOOP;

@@ -120,7 +120,8 @@ BEGIN
         RAISE EXCEPTION 'name % is not a budget of this tenant', to_json(v_name) USING ERRCODE = 'PP005';
     END IF;
     PERFORM perimeter_private.seal(
-        perimeter_private.with_budget_scopes(v_state, v_now), v_now, 'budget.dropped', jsonb_build_object('budget', v_name)
+        perimeter_private.with_budget_scopes(v_state, v_now), v_now, 'budget.dropped',
+        jsonb_build_object('budget', v_name)
     );
 END;
 $$;

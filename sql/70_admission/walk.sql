@@ -37,7 +37,9 @@ BEGIN
             IF v_launch.key_id IS DISTINCT FROM v_key.key_id THEN
                 v_key := perimeter_private.agent_key(state.tenant_id, v_launch.key_id);
             END IF;
-            IF v_launch.agent_id <> v_key.agent_id OR v_launch.user_id <> perimeter_private.user_of(v_key, v_launch) THEN
+            IF v_launch.agent_id <> v_key.agent_id
+                OR v_launch.user_id <> perimeter_private.user_of(v_key, v_launch)
+            THEN
                 v_early[v_i] := perimeter_private.identity_refusal(v_launch);
             END IF;
             v_launch.user_id := perimeter_private.user_of(v_key, v_launch);
@@ -55,7 +57,9 @@ BEGIN
         -- Size.
         v_bytes := coalesce(v_launch.body_bytes, octet_length(v_launch.payload::text));
         IF v_bytes > least(v_limits.max_body_bytes, v_launch.max_body_bytes) THEN
-            v_early[v_i] := perimeter_private.size_refusal(v_bytes, least(v_limits.max_body_bytes, v_launch.max_body_bytes));
+            v_early[v_i] := perimeter_private.size_refusal(
+                v_bytes, least(v_limits.max_body_bytes, v_launch.max_body_bytes)
+            );
         ELSE
             v_takers[v_i] := v_launch.user_id;
         END IF;
@@ -110,7 +114,9 @@ BEGIN
             v_refusal := null;
         END IF;
 
-        v_decision := (true, perimeter_private.new_run_id(v_prefix), null::text, null::integer, v_hold, false, '{}'::jsonb);
+        v_decision := (
+            true, perimeter_private.new_run_id(v_prefix), null::text, null::integer, v_hold, false, '{}'::jsonb
+        );
         IF v_refusal.reason IS NOT NULL THEN
             v_decision := perimeter_private.refuse(v_decision, v_refusal, v_limits, v_launch.user_id);
         END IF;

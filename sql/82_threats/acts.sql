@@ -21,7 +21,8 @@ BEGIN
         FROM perimeter_private.threat_acts AS a
         WHERE a.tenant_id = state.tenant_id AND a.agent_id = agent_id AND a.seconds IS NOT NULL;
     END IF;
-    INSERT INTO perimeter_private.threat_acts (tenant_id, seq, agent_id, sealed_by, seconds, reason, expires_at, updated_at)
+    INSERT INTO perimeter_private.threat_acts
+        (tenant_id, seq, agent_id, sealed_by, seconds, reason, expires_at, updated_at)
     VALUES (state.tenant_id, v_seq, agent_id, v_role, seconds, reason, v_expires_at, v_now);
     RETURN v_seq;
 END;
@@ -137,7 +138,8 @@ DECLARE
 BEGIN
     PERFORM perimeter_private.read_tenant(tenant_id);
     RETURN QUERY
-    SELECT t.agent_id, t.seq, ceil(perimeter_private.seconds_between(v_now, t.expires_at) * 1000)::bigint, t.seconds, t.reason
+    SELECT t.agent_id, t.seq, ceil(perimeter_private.seconds_between(v_now, t.expires_at) * 1000)::bigint,
+        t.seconds, t.reason
     FROM perimeter_private.throttles_at(tenant_id, v_now) AS t ORDER BY t.seq;
 END;
 $$;

@@ -2,7 +2,8 @@
 CREATE OR REPLACE FUNCTION perimeter_private.agent_events(tenant text, agent text)
 RETURNS SETOF perimeter_private.audit LANGUAGE sql STABLE AS $$
     SELECT a.* FROM perimeter_private.audit AS a
-    WHERE a.tenant_id = tenant AND a.type NOT LIKE 'run.%' AND coalesce(a.body::json -> 'data' ->> 'agent_id', '') = agent
+    WHERE a.tenant_id = tenant AND a.type NOT LIKE 'run.%'
+        AND coalesce(a.body::json -> 'data' ->> 'agent_id', '') = agent
 $$;
 
 CREATE OR REPLACE FUNCTION perimeter.agent_history(

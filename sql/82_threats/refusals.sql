@@ -7,7 +7,9 @@ BEGIN
         PERFORM perimeter_private.bad_argument('refusals', 'must be a JSON array of 1 to 1000 objects');
     END IF;
     BEGIN
-        v_refusals := ARRAY(SELECT r FROM jsonb_populate_recordset(null::perimeter_private.gate_refusal, refusals) AS r);
+        v_refusals := ARRAY(
+            SELECT r FROM jsonb_populate_recordset(null::perimeter_private.gate_refusal, refusals) AS r
+        );
     EXCEPTION WHEN data_exception THEN
         PERFORM perimeter_private.bad_argument('refusals', 'has a bad element: ' || left(SQLERRM, 120));
     END;

@@ -40,7 +40,8 @@ BEGIN
             sum(c.mismatches)::bigint AS mismatches, sum(c.refused)::bigint AS refused,
             sum(c.throttles)::bigint AS throttles, max(c.last_at) AS last_at,
             row_number() OVER (
-                ORDER BY sum(c.quarantines) DESC, sum(c.blocked + c.mismatches + c.refused) DESC, s.tenant_id, c.agent_id
+                ORDER BY sum(c.quarantines) DESC, sum(c.blocked + c.mismatches + c.refused) DESC,
+                    s.tenant_id, c.agent_id
             ) AS place
         FROM perimeter_private.states AS s
         CROSS JOIN LATERAL (
@@ -59,7 +60,10 @@ BEGIN
     )
     SELECT
         w.tenant_id, w.agent_id, w.quarantines, w.blocked, w.mismatches, w.refused, w.throttles, w.last_at,
-        (SELECT max(a.expires_at) FROM perimeter_private.throttles_at(w.tenant_id, v_now) AS a WHERE a.agent_id = w.agent_id)
+        (
+            SELECT max(a.expires_at) FROM perimeter_private.throttles_at(w.tenant_id, v_now) AS a
+            WHERE a.agent_id = w.agent_id
+        )
     FROM worst AS w WHERE w.place <= max_agents ORDER BY w.place;
 END;
 $$;

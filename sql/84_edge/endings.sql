@@ -8,7 +8,8 @@ BEGIN
         PERFORM perimeter_private.check_range('after_seq', after_seq, 0, 9223372036854775807 - 10000);
     END IF;
     -- A tenant's events commit in order of seq, under its lock, so none can turn up later behind the cursor.
-    SELECT least(s.seq, after_seq + 10000) INTO last_seq FROM perimeter_private.states AS s WHERE s.tenant_id = tenant_id;
+    SELECT least(s.seq, after_seq + 10000) INTO last_seq
+    FROM perimeter_private.states AS s WHERE s.tenant_id = tenant_id;
     run_ids := ARRAY(
         SELECT (a.body::json -> 'data' ->> 'run_id')::uuid FROM perimeter_private.audit AS a
         WHERE a.tenant_id = tenant_id AND a.seq > after_seq AND a.seq <= last_seq AND a.type = 'run.finished'

@@ -49,7 +49,8 @@ BEGIN
     seq := perimeter_private.next_alert(v_webhook, v_last);
     IF seq IS NULL THEN
         seq := v_last;
-        UPDATE perimeter_private.webhooks AS w SET delivered_seq = v_last WHERE w.tenant_id = tenant_id AND w.name = name;
+        UPDATE perimeter_private.webhooks AS w SET delivered_seq = v_last
+        WHERE w.tenant_id = tenant_id AND w.name = name;
     ELSE
         UPDATE perimeter_private.webhooks AS w
         SET delivered_seq = seq - 1, lease = gen_random_uuid(), next_attempt_at = v_now + interval '60 s'

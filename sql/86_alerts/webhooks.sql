@@ -47,7 +47,10 @@ BEGIN
     END IF;
     INSERT INTO perimeter_private.webhooks
         (tenant_id, name, url, origin, secret, events, delivered_seq, created_at, updated_at)
-    VALUES (tenant_id, perimeter_private.checked_id('name', name), url, v_origin, v_secret, v_events, v_state.seq, v_now, v_now)
+    VALUES (
+        tenant_id, perimeter_private.checked_id('name', name), url, v_origin, v_secret, v_events,
+        v_state.seq, v_now, v_now
+    )
     ON CONFLICT DO NOTHING;
     IF NOT FOUND THEN
         RAISE EXCEPTION 'webhook % already exists', to_json(name) USING ERRCODE = 'PP004';

@@ -38,7 +38,8 @@ BEGIN
         WHERE l.tenant_id = tenant_id AND l.run_id = ANY (v_ids)
     )
     INSERT INTO perimeter_private.carried_spend AS c (tenant_id, effective_at, user_id, agent_id, amount, updated_at)
-    SELECT tenant_id, perimeter_private.carried_time(e.effective_at, moment), e.user_id, e.agent_id, sum(e.amount), moment
+    SELECT tenant_id, perimeter_private.carried_time(e.effective_at, moment), e.user_id, e.agent_id,
+        sum(e.amount), moment
     FROM entries AS e GROUP BY 2, 3, 4
     ON CONFLICT ON CONSTRAINT carried_spend_pkey DO UPDATE SET amount = c.amount + excluded.amount;
 
@@ -124,7 +125,8 @@ BEGIN
         -- Retention must not be a way to lose the evidence of tampering.
         SELECT * INTO v_pruned FROM perimeter.verify_chain(tenant_id, max_events => events);
         IF NOT v_pruned.ok THEN
-            RAISE EXCEPTION 'the chain is broken at seq %, so it is not pruned', v_pruned.broken_at USING ERRCODE = 'PP007';
+            RAISE EXCEPTION 'the chain is broken at seq %, so it is not pruned', v_pruned.broken_at
+            USING ERRCODE = 'PP007';
         END IF;
         v_state.pruned_before := greatest(v_state.pruned_before, v_cutoff);
         PERFORM perimeter_private.seal(v_state, v_now, 'audit.pruned', jsonb_build_object(

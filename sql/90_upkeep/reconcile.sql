@@ -24,7 +24,8 @@ BEGIN
     SELECT 'held', concat(scope, ' ', subject),
         perimeter_private.money_text(coalesce(e.held, 0)), perimeter_private.money_text(coalesce(a.held, 0))
     FROM perimeter_private.holds_from_runs(state.tenant_id, state.budget_scopes) AS e
-    FULL JOIN (SELECT * FROM perimeter_private.holds AS h WHERE h.tenant_id = state.tenant_id) AS a USING (scope, subject)
+    FULL JOIN (SELECT * FROM perimeter_private.holds AS h WHERE h.tenant_id = state.tenant_id) AS a
+        USING (scope, subject)
     WHERE coalesce(e.held, 0) <> coalesce(a.held, 0);
 
     RETURN QUERY
@@ -92,7 +93,8 @@ BEGIN
     ),
     stored AS (
         SELECT r.seq, concat_ws(
-            ' ', r.run_id, r.user_id, r.agent_id, CASE WHEN r.admitted THEN 'admitted' ELSE r.reason END, trim_scale(r.held)
+            ' ', r.run_id, r.user_id, r.agent_id,
+            CASE WHEN r.admitted THEN 'admitted' ELSE r.reason END, trim_scale(r.held)
         ) AS story
         FROM perimeter_private.runs AS r WHERE r.tenant_id = state.tenant_id
         UNION ALL

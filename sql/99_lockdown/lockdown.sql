@@ -12,7 +12,8 @@ BEGIN
     LOOP
         IF v_column = 'updated_at' THEN
             EXECUTE format(
-                'CREATE OR REPLACE TRIGGER touch BEFORE UPDATE ON %s FOR EACH ROW EXECUTE FUNCTION perimeter_private.touch()',
+                'CREATE OR REPLACE TRIGGER touch BEFORE UPDATE ON %s '
+                'FOR EACH ROW EXECUTE FUNCTION perimeter_private.touch()',
                 v_table
             );
         ELSIF NOT EXISTS (SELECT FROM pg_catalog.pg_policy AS p WHERE p.polrelid = v_table) THEN

@@ -292,8 +292,10 @@ GRANT EXECUTE ON FUNCTION perimeter_private.can_see TO perimeter_service, perime
 CREATE OR REPLACE FUNCTION perimeter_private.unknown_tenant(tenant_id text)
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    RAISE EXCEPTION 'tenant_id % is unknown or out of reach', to_json(perimeter_private.checked_id('tenant_id', tenant_id))
-    USING ERRCODE = 'PP001', HINT = 'A login reaches a tenant through bind_role, or as a member of perimeter_all_tenants.';
+    RAISE EXCEPTION 'tenant_id % is unknown or out of reach',
+        to_json(perimeter_private.checked_id('tenant_id', tenant_id))
+    USING ERRCODE = 'PP001',
+        HINT = 'A login reaches a tenant through bind_role, or as a member of perimeter_all_tenants.';
 END;
 $$;
 
@@ -1810,7 +1812,8 @@ BEGIN
         LOOP
             v_start := perimeter_private.period_start(v_budget.period, v_budget.time_zone, entry.effective_at);
             -- A refund into a period that is over frees nothing.
-            CONTINUE WHEN v_start < perimeter_private.period_start(v_budget.period, v_budget.time_zone, entry.booked_at);
+            CONTINUE WHEN v_start
+                < perimeter_private.period_start(v_budget.period, v_budget.time_zone, entry.booked_at);
 
             INSERT INTO perimeter_private.budget_spend AS s (tenant_id, name, period_start, subject, spent, updated_at)
             VALUES (entry.tenant_id, v_budget.name, v_start, v_subject, entry.amount, entry.booked_at)
@@ -1821,7 +1824,8 @@ BEGIN
                 IF entry.amount > 0 AND v_spend.spent >= v_fraction * v_budget.amount
                     AND v_fraction <> ALL (v_spend.alerted)
                 THEN
-                    v_events := v_events || perimeter_private.pass_threshold(v_budget, v_spend, v_fraction, entry.booked_at);
+                    v_events := v_events
+                        || perimeter_private.pass_threshold(v_budget, v_spend, v_fraction, entry.booked_at);
                 END IF;
             END LOOP;
         END LOOP;
@@ -2112,7 +2116,8 @@ BEGIN
         RAISE EXCEPTION 'name % is not a budget of this tenant', to_json(v_name) USING ERRCODE = 'PP005';
     END IF;
     PERFORM perimeter_private.seal(
-        perimeter_private.with_budget_scopes(v_state, v_now), v_now, 'budget.dropped', jsonb_build_object('budget', v_name)
+        perimeter_private.with_budget_scopes(v_state, v_now), v_now, 'budget.dropped',
+        jsonb_build_object('budget', v_name)
     );
 END;
 $$;
@@ -2656,7 +2661,9 @@ BEGIN
             IF v_launch.key_id IS DISTINCT FROM v_key.key_id THEN
                 v_key := perimeter_private.agent_key(state.tenant_id, v_launch.key_id);
             END IF;
-            IF v_launch.agent_id <> v_key.agent_id OR v_launch.user_id <> perimeter_private.user_of(v_key, v_launch) THEN
+            IF v_launch.agent_id <> v_key.agent_id
+                OR v_launch.user_id <> perimeter_private.user_of(v_key, v_launch)
+            THEN
                 v_early[v_i] := perimeter_private.identity_refusal(v_launch);
             END IF;
             v_launch.user_id := perimeter_private.user_of(v_key, v_launch);
@@ -2674,7 +2681,9 @@ BEGIN
         -- Size.
         v_bytes := coalesce(v_launch.body_bytes, octet_length(v_launch.payload::text));
         IF v_bytes > least(v_limits.max_body_bytes, v_launch.max_body_bytes) THEN
-            v_early[v_i] := perimeter_private.size_refusal(v_bytes, least(v_limits.max_body_bytes, v_launch.max_body_bytes));
+            v_early[v_i] := perimeter_private.size_refusal(
+                v_bytes, least(v_limits.max_body_bytes, v_launch.max_body_bytes)
+            );
         ELSE
             v_takers[v_i] := v_launch.user_id;
         END IF;
@@ -2729,7 +2738,9 @@ BEGIN
             v_refusal := null;
         END IF;
 
-        v_decision := (true, perimeter_private.new_run_id(v_prefix), null::text, null::integer, v_hold, false, '{}'::jsonb);
+        v_decision := (
+            true, perimeter_private.new_run_id(v_prefix), null::text, null::integer, v_hold, false, '{}'::jsonb
+        );
         IF v_refusal.reason IS NOT NULL THEN
             v_decision := perimeter_private.refuse(v_decision, v_refusal, v_limits, v_launch.user_id);
         END IF;
@@ -3083,7 +3094,8 @@ BEGIN
         FROM perimeter_private.threat_acts AS a
         WHERE a.tenant_id = state.tenant_id AND a.agent_id = agent_id AND a.seconds IS NOT NULL;
     END IF;
-    INSERT INTO perimeter_private.threat_acts (tenant_id, seq, agent_id, sealed_by, seconds, reason, expires_at, updated_at)
+    INSERT INTO perimeter_private.threat_acts
+        (tenant_id, seq, agent_id, sealed_by, seconds, reason, expires_at, updated_at)
     VALUES (state.tenant_id, v_seq, agent_id, v_role, seconds, reason, v_expires_at, v_now);
     RETURN v_seq;
 END;
@@ -3199,7 +3211,8 @@ DECLARE
 BEGIN
     PERFORM perimeter_private.read_tenant(tenant_id);
     RETURN QUERY
-    SELECT t.agent_id, t.seq, ceil(perimeter_private.seconds_between(v_now, t.expires_at) * 1000)::bigint, t.seconds, t.reason
+    SELECT t.agent_id, t.seq, ceil(perimeter_private.seconds_between(v_now, t.expires_at) * 1000)::bigint,
+        t.seconds, t.reason
     FROM perimeter_private.throttles_at(tenant_id, v_now) AS t ORDER BY t.seq;
 END;
 $$;
@@ -3214,7 +3227,8 @@ GRANT EXECUTE ON FUNCTION perimeter.live_throttles TO perimeter_service, perimet
 CREATE OR REPLACE FUNCTION perimeter_private.agent_events(tenant text, agent text)
 RETURNS SETOF perimeter_private.audit LANGUAGE sql STABLE AS $$
     SELECT a.* FROM perimeter_private.audit AS a
-    WHERE a.tenant_id = tenant AND a.type NOT LIKE 'run.%' AND coalesce(a.body::json -> 'data' ->> 'agent_id', '') = agent
+    WHERE a.tenant_id = tenant AND a.type NOT LIKE 'run.%'
+        AND coalesce(a.body::json -> 'data' ->> 'agent_id', '') = agent
 $$;
 
 CREATE OR REPLACE FUNCTION perimeter.agent_history(
@@ -3354,7 +3368,9 @@ BEGIN
         PERFORM perimeter_private.bad_argument('refusals', 'must be a JSON array of 1 to 1000 objects');
     END IF;
     BEGIN
-        v_refusals := ARRAY(SELECT r FROM jsonb_populate_recordset(null::perimeter_private.gate_refusal, refusals) AS r);
+        v_refusals := ARRAY(
+            SELECT r FROM jsonb_populate_recordset(null::perimeter_private.gate_refusal, refusals) AS r
+        );
     EXCEPTION WHEN data_exception THEN
         PERFORM perimeter_private.bad_argument('refusals', 'has a bad element: ' || left(SQLERRM, 120));
     END;
@@ -3433,7 +3449,8 @@ BEGIN
             sum(c.mismatches)::bigint AS mismatches, sum(c.refused)::bigint AS refused,
             sum(c.throttles)::bigint AS throttles, max(c.last_at) AS last_at,
             row_number() OVER (
-                ORDER BY sum(c.quarantines) DESC, sum(c.blocked + c.mismatches + c.refused) DESC, s.tenant_id, c.agent_id
+                ORDER BY sum(c.quarantines) DESC, sum(c.blocked + c.mismatches + c.refused) DESC,
+                    s.tenant_id, c.agent_id
             ) AS place
         FROM perimeter_private.states AS s
         CROSS JOIN LATERAL (
@@ -3452,7 +3469,10 @@ BEGIN
     )
     SELECT
         w.tenant_id, w.agent_id, w.quarantines, w.blocked, w.mismatches, w.refused, w.throttles, w.last_at,
-        (SELECT max(a.expires_at) FROM perimeter_private.throttles_at(w.tenant_id, v_now) AS a WHERE a.agent_id = w.agent_id)
+        (
+            SELECT max(a.expires_at) FROM perimeter_private.throttles_at(w.tenant_id, v_now) AS a
+            WHERE a.agent_id = w.agent_id
+        )
     FROM worst AS w WHERE w.place <= max_agents ORDER BY w.place;
 END;
 $$;
@@ -3473,7 +3493,8 @@ BEGIN
         PERFORM perimeter_private.check_range('after_seq', after_seq, 0, 9223372036854775807 - 10000);
     END IF;
     -- A tenant's events commit in order of seq, under its lock, so none can turn up later behind the cursor.
-    SELECT least(s.seq, after_seq + 10000) INTO last_seq FROM perimeter_private.states AS s WHERE s.tenant_id = tenant_id;
+    SELECT least(s.seq, after_seq + 10000) INTO last_seq
+    FROM perimeter_private.states AS s WHERE s.tenant_id = tenant_id;
     run_ids := ARRAY(
         SELECT (a.body::json -> 'data' ->> 'run_id')::uuid FROM perimeter_private.audit AS a
         WHERE a.tenant_id = tenant_id AND a.seq > after_seq AND a.seq <= last_seq AND a.type = 'run.finished'
@@ -3564,7 +3585,8 @@ BEGIN
     seq := perimeter_private.next_alert(v_webhook, v_last);
     IF seq IS NULL THEN
         seq := v_last;
-        UPDATE perimeter_private.webhooks AS w SET delivered_seq = v_last WHERE w.tenant_id = tenant_id AND w.name = name;
+        UPDATE perimeter_private.webhooks AS w SET delivered_seq = v_last
+        WHERE w.tenant_id = tenant_id AND w.name = name;
     ELSE
         UPDATE perimeter_private.webhooks AS w
         SET delivered_seq = seq - 1, lease = gen_random_uuid(), next_attempt_at = v_now + interval '60 s'
@@ -3669,7 +3691,10 @@ BEGIN
     END IF;
     INSERT INTO perimeter_private.webhooks
         (tenant_id, name, url, origin, secret, events, delivered_seq, created_at, updated_at)
-    VALUES (tenant_id, perimeter_private.checked_id('name', name), url, v_origin, v_secret, v_events, v_state.seq, v_now, v_now)
+    VALUES (
+        tenant_id, perimeter_private.checked_id('name', name), url, v_origin, v_secret, v_events,
+        v_state.seq, v_now, v_now
+    )
     ON CONFLICT DO NOTHING;
     IF NOT FOUND THEN
         RAISE EXCEPTION 'webhook % already exists', to_json(name) USING ERRCODE = 'PP004';
@@ -3998,7 +4023,8 @@ BEGIN
         WHERE l.tenant_id = tenant_id AND l.run_id = ANY (v_ids)
     )
     INSERT INTO perimeter_private.carried_spend AS c (tenant_id, effective_at, user_id, agent_id, amount, updated_at)
-    SELECT tenant_id, perimeter_private.carried_time(e.effective_at, moment), e.user_id, e.agent_id, sum(e.amount), moment
+    SELECT tenant_id, perimeter_private.carried_time(e.effective_at, moment), e.user_id, e.agent_id,
+        sum(e.amount), moment
     FROM entries AS e GROUP BY 2, 3, 4
     ON CONFLICT ON CONSTRAINT carried_spend_pkey DO UPDATE SET amount = c.amount + excluded.amount;
 
@@ -4084,7 +4110,8 @@ BEGIN
         -- Retention must not be a way to lose the evidence of tampering.
         SELECT * INTO v_pruned FROM perimeter.verify_chain(tenant_id, max_events => events);
         IF NOT v_pruned.ok THEN
-            RAISE EXCEPTION 'the chain is broken at seq %, so it is not pruned', v_pruned.broken_at USING ERRCODE = 'PP007';
+            RAISE EXCEPTION 'the chain is broken at seq %, so it is not pruned', v_pruned.broken_at
+            USING ERRCODE = 'PP007';
         END IF;
         v_state.pruned_before := greatest(v_state.pruned_before, v_cutoff);
         PERFORM perimeter_private.seal(v_state, v_now, 'audit.pruned', jsonb_build_object(
@@ -4132,7 +4159,8 @@ BEGIN
     SELECT 'held', concat(scope, ' ', subject),
         perimeter_private.money_text(coalesce(e.held, 0)), perimeter_private.money_text(coalesce(a.held, 0))
     FROM perimeter_private.holds_from_runs(state.tenant_id, state.budget_scopes) AS e
-    FULL JOIN (SELECT * FROM perimeter_private.holds AS h WHERE h.tenant_id = state.tenant_id) AS a USING (scope, subject)
+    FULL JOIN (SELECT * FROM perimeter_private.holds AS h WHERE h.tenant_id = state.tenant_id) AS a
+        USING (scope, subject)
     WHERE coalesce(e.held, 0) <> coalesce(a.held, 0);
 
     RETURN QUERY
@@ -4200,7 +4228,8 @@ BEGIN
     ),
     stored AS (
         SELECT r.seq, concat_ws(
-            ' ', r.run_id, r.user_id, r.agent_id, CASE WHEN r.admitted THEN 'admitted' ELSE r.reason END, trim_scale(r.held)
+            ' ', r.run_id, r.user_id, r.agent_id,
+            CASE WHEN r.admitted THEN 'admitted' ELSE r.reason END, trim_scale(r.held)
         ) AS story
         FROM perimeter_private.runs AS r WHERE r.tenant_id = state.tenant_id
         UNION ALL
@@ -4259,7 +4288,8 @@ BEGIN
     LOOP
         IF v_column = 'updated_at' THEN
             EXECUTE format(
-                'CREATE OR REPLACE TRIGGER touch BEFORE UPDATE ON %s FOR EACH ROW EXECUTE FUNCTION perimeter_private.touch()',
+                'CREATE OR REPLACE TRIGGER touch BEFORE UPDATE ON %s '
+                'FOR EACH ROW EXECUTE FUNCTION perimeter_private.touch()',
                 v_table
             );
         ELSIF NOT EXISTS (SELECT FROM pg_catalog.pg_policy AS p WHERE p.polrelid = v_table) THEN
