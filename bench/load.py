@@ -49,12 +49,12 @@ async def open_loop(port: int, key: str, rate: int, seconds: float) -> Counter[i
         f"POST /v1/dispatch HTTP/1.1\r\nHost: {HOST}\r\nAuthorization: Bearer {key}\r\n"
         f"Content-Type: application/json\r\nContent-Length: {len(_BODY)}\r\n\r\n{_BODY}"
     ).encode()
-    idle: list[tuple[asyncio.StreamReader, asyncio.StreamWriter]] = []
+    idle: list[tuple[asyncio.StreamReader, asyncio.StreamWriter]] = []  # used in turn, so none times out
     statuses: Counter[int] = Counter()
 
     # An HTTP library would take as much processor time as the gateway that it shares the machine with.
     async def dispatch() -> None:
-        reader, writer = idle.pop() if idle else await asyncio.open_connection(HOST, port)
+        reader, writer = idle.pop(0) if idle else await asyncio.open_connection(HOST, port)
         writer.write(request)
         head = await reader.readuntil(b"\r\n\r\n")
         await reader.readexactly(int(re.findall(rb"(?i)content-length: (\d+)", head)[0]))

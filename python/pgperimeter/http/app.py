@@ -11,6 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
 
 from pgperimeter.http.edge import Edge
 from pgperimeter.http.front import Front
@@ -36,9 +37,18 @@ class App(FastAPI):
         )
         self.state.edge = edge = Edge(settings)
         self.add_middleware(Front, edge=edge)
-        self.router.routes.insert(0, Route(dispatch.PATH, dispatch.Dispatch(edge), methods=["POST"]))
+        self._dispatch = dispatch.Dispatch(edge)
+        self.router.routes.insert(0, Route(dispatch.PATH, self._dispatch, methods=["POST"]))
         for router in ROUTERS:
             self.include_router(router)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Launches go straight to their route, unless a host has added middleware that they must meet."""
+        self.state.edge.start()
+        if dispatch.is_for(scope) and scope["method"] == "POST" and len(self.user_middleware) == 1:
+            await self._dispatch(scope, receive, send)
+        else:
+            await super().__call__(scope, receive, send)
 
     def openapi(self) -> dict[str, Any]:
         """The API's description, with the route that FastAPI does not serve."""

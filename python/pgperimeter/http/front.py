@@ -1,4 +1,4 @@
-"""The one middleware. It is plain ASGI, and all but steps aside for launches."""
+"""The one middleware. It is plain ASGI, and steps aside for launches."""
 
 import re
 from urllib.parse import unquote_to_bytes
@@ -16,15 +16,14 @@ _KEPT_ENCODED = re.compile(rb"%(?=2[Ff5])")
 
 
 class Front:
-    """Starts the edge, bounds bodies, keeps ids in paths whole, and counts and logs requests."""
+    """Bounds bodies, keeps ids in paths whole, and counts and logs requests."""
 
     def __init__(self, app: ASGIApp, edge: Edge) -> None:
         self._app = app
         self._edge = edge
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        self._edge.start()
-        if scope["type"] != "http" or scope["path"].removeprefix(scope.get("root_path", "")) == dispatch.PATH:
+        if scope["type"] != "http" or dispatch.is_for(scope):
             await self._app(scope, receive, send)
             return
         code = None

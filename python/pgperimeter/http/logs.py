@@ -5,6 +5,8 @@ import logging
 from datetime import UTC, datetime
 from typing import Any
 
+_to_json = json.JSONEncoder(default=str).encode
+
 
 class JsonFormatter(logging.Formatter):
     """Adds the `facts` that a record was given as `extra`. JSON escapes whatever callers put in them."""
@@ -20,7 +22,7 @@ class JsonFormatter(logging.Formatter):
         }
         if record.exc_info:
             line["exception"] = self.formatException(record.exc_info)
-        return json.dumps(line, default=str)
+        return _to_json(line)
 
 
 def config(level: str) -> dict[str, Any]:

@@ -17,6 +17,8 @@ log = logging.getLogger("pgperimeter.http")
 
 _outage = Alarm(log, "%d request(s) were answered 503. %s")
 
+_to_json = json.JSONEncoder(ensure_ascii=False).encode
+
 _STATUSES = {
     400: "MALFORMED_REQUEST",
     401: "UNAUTHENTICATED",
@@ -58,7 +60,7 @@ class Reply(NamedTuple):
         if wait := self.body.get("retryAfter"):
             headers = {**(headers or {}), "retry-after": str(wait)}
         # A lone surrogate, which UTF-8 cannot carry, becomes its JSON escape.
-        content = json.dumps(self.body, ensure_ascii=False).encode(errors="backslashreplace")
+        content = _to_json(self.body).encode(errors="backslashreplace")
         return Response(content, self.code, headers, "application/json")
 
 

@@ -1,6 +1,7 @@
 """Serving the edge with uvicorn, in one process or several."""
 
 import gc
+import logging
 import multiprocessing
 import os
 import signal
@@ -98,6 +99,9 @@ class Gateway:
 
 def _load(settings: Settings) -> ASGIApp:
     app = create_app(settings)
+    # The log shows none of these, and a flood has a line for each refusal.
+    logging.logThreads = logging.logMultiprocessing = False
+    logging._srcfile = None
     gc.freeze()  # or every full collection would walk all the libraries, with requests waiting
     return app
 

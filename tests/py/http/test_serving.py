@@ -14,6 +14,7 @@ import psutil
 import pytest
 import uvicorn
 from fastapi import FastAPI
+from fastapi.middleware.cors import CORSMiddleware
 from prometheus_client.parser import text_string_to_metric_families
 
 from pgperimeter.http import Settings, create_app
@@ -49,6 +50,15 @@ def test_the_app_works_mounted_under_a_prefix(stores):
         finally:
             server.should_exit = True
             thread.join()
+
+
+async def test_middleware_added_to_the_app_meets_launches_too(stores):
+    edge = create_app(Settings(stores.postgres.url))
+    edge.add_middleware(CORSMiddleware, allow_origins=["*"])
+    async with httpx.AsyncClient(transport=httpx.ASGITransport(edge), base_url="http://edge") as client:
+        response = await client.post("/v1/dispatch", headers={"origin": "http://page"})
+    await edge.close()
+    assert (response.status_code, response.headers["access-control-allow-origin"]) == (401, "*")
 
 
 def test_the_gateway_loads_no_migration_tools():

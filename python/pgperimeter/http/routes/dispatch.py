@@ -14,6 +14,11 @@ from pgperimeter.http.replies import Problem, reply_to
 PATH = "/v1/dispatch"
 
 
+def is_for(scope: Scope) -> bool:
+    """Whether this is an HTTP request to the route's path, wherever the app is mounted."""
+    return bool(scope["type"] == "http" and scope["path"].removeprefix(scope.get("root_path", "")) == PATH)
+
+
 class Dispatch:
     """The route's ASGI app."""
 
