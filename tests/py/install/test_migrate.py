@@ -133,7 +133,7 @@ def test_mistakes_get_one_line(cli, database_url, login, new_database):
     not_the_owner = make_conninfo(login(), dbname=rows(new_database(), "SELECT current_database()")[0][0])
     for arguments, cause in [
         (["--to", "latest"], "unknown revision 'latest'"),
-        (["--database-url", "nonsense"], "nonsense"),
+        (["--database-url", "nonsense"], "must look like"),
         (["--database-url", make_conninfo(database_url, dbname="absent")], "does not exist"),
         (["--database-url", not_the_owner], "permission denied"),
     ]:

@@ -31,7 +31,7 @@ def test_selftest_passes_and_leaves_the_server_as_it_was(cli, db, database_url, 
 def test_selftest_says_what_the_login_lacks(cli, login):
     result = cli("selftest", "--database-url", login())
     assert result.exit_code == 1
-    assert "permission denied to create database" in result.stderr
+    assert "its login needs CREATEDB" in result.stderr
 
 
 def test_plain_pg_prove_runs_the_suite(require_program, database_url):
