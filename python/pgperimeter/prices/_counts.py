@@ -50,7 +50,9 @@ _LANGCHAIN_DETAILS = {
 def dig(data: object, *path: str) -> Any:
     """The value at a path, or None."""
     for step in path:
-        data = data.get(step) if isinstance(data, Mapping) else None
+        if data is None or not isinstance(data, (dict, Mapping)):  # the abstract class is slow to ask
+            return None
+        data = data.get(step)
     return data
 
 

@@ -4,8 +4,8 @@ Each table is read from the top, and the first pattern that is found in a model'
 """
 
 import re
-from collections.abc import Iterable
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 # Hosts that the list does not trace to their provider.
@@ -132,6 +132,7 @@ LONG_WRITE = 2  # times the input's rate, for Anthropic's cache of an hour and O
 SEARCH_MODELS = ((r"gpt-5-search-api", Decimal(10)), (r"gpt-4o(-mini)?-search-preview", Decimal(25)))
 
 
-def first(table: Iterable[tuple[str, Any]], text: str) -> Any:
+@lru_cache(1024)
+def first(table: tuple[tuple[str, Any], ...], text: str) -> Any:
     """The value of the first row whose pattern is found in the text, or None."""
     return next((value for pattern, value in table if re.search(pattern, text)), None)

@@ -83,7 +83,7 @@ def _seller_at(url: str | None, provider: str | None, edition: object) -> str | 
     if provider and provider.lower() != "litellm":  # whose names tell their seller
         named = find_provider_by_id(providers, provider)
         return named.id if named else provider
-    hosts = [*HOSTS, *((f"^(?:{each.api_pattern})", each.id) for each in providers)]
+    hosts = (*HOSTS, *((f"^(?:{each.api_pattern})", each.id) for each in providers))
     return first(hosts, url) if url else None
 
 

@@ -15,15 +15,15 @@ from pgperimeter.errors import UnpricedModel
 from pgperimeter.prices import _facts as facts
 from pgperimeter.prices._list import bare, look_up, seller_at
 from pgperimeter.prices._own import NO_PRICES, OwnPrice, Prices, own_price
+from pgperimeter.prices._rates import Rates, dearest, priced
 from pgperimeter.prices._tools import most_fee
 
 if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo, ModelPrice, Provider
+    from genai_prices.types import ModelInfo, Provider
 
 EXACT = Context(prec=60)  # whatever the application's context is
 
 _LONGEST_CALL = timedelta(hours=1)  # some rates change with the time of day
-_DEARER_KINDS = frozenset(("write", "1h", "audio", "image", "video"))
 
 Terms = Mapping[str, str]
 """What a call was served under: `service_tier`, `speed` and `inference_geo`."""
@@ -67,16 +67,14 @@ class Model:
 
     def cost(self, counts: Mapping[str, int], terms: Terms, at: datetime | None = None) -> Decimal:
         """The price of usage, which is counted under genai-prices' names."""
-        from genai_prices import Usage
-
         rates = self._rates(terms, at or datetime.now(UTC), "cache_write_1h_tokens" in counts)
         try:
-            priced = rates.calc_price(Usage(**counts))
+            parts = priced(rates, counts)
         except ValueError as error:
             raise UnpricedModel(f"this usage of {self.name!r} cannot be priced: {error}") from None
         with localcontext(EXACT):
-            tokens = priced["input_price"] + priced["output_price"]
-            return priced["total_price"] + tokens * (self._multiple(terms) - 1)
+            tokens = parts["input_price"] + parts["output_price"]
+            return parts["total_price"] + tokens * (self._multiple(terms) - 1)
 
     def ceiling(self, inputs: int, outputs: int, terms: Terms, may_use: Collection[str]) -> Decimal:
         """The most that so many tokens can cost, in a call that starts now.
@@ -90,7 +88,7 @@ class Model:
         varies = self.listed and isinstance(self.listed.prices, list)
         with localcontext(EXACT):
             return max(
-                _dearest(self._rates(served, moment, "1h" in may_use), inputs, outputs, may_use)
+                dearest(self._rates(served, moment, "1h" in may_use), inputs, outputs, may_use)
                 * self._multiple(served)
                 for moment in ([now, now + _LONGEST_CALL] if varies else [now])
                 for served in ([terms, {}] if terms else [{}])
@@ -102,7 +100,7 @@ class Model:
 
     def has_rate(self, name: str) -> bool:
         """Whether the model has a price for something, such as `web_searches_kcount`."""
-        return getattr(self._rates({}, datetime.now(UTC), False), name) is not None
+        return self._rates({}, datetime.now(UTC), False).get(name) is not None
 
     @property
     def _seller_id(self) -> str:
@@ -123,17 +121,15 @@ class Model:
         models = facts.first(facts.REGIONS, self.url or "")
         return bool(models and self._list_price and re.search(models, self._list_price.id))
 
-    def _rates(self, terms: Terms, at: datetime, writes_long: bool) -> ModelPrice:
-        from genai_prices.types import ModelPrice
-
-        rates: dict[str, Any] = {}
+    def _rates(self, terms: Terms, at: datetime, writes_long: bool) -> Rates:
+        rates: Rates = {}
         if self._list_price:
             rates["requests_kcount"] = facts.first(facts.SEARCH_MODELS, self._known_as)
-            rates |= vars(self._list_price.get_prices(at, terms))
+            rates |= vars(self._list_price.get_prices(at, terms if self._list_price.price_variants else None))
         rates |= self.own_price.rates if self.own_price else {}
         if writes_long and rates.get("cache_write_mtok") and not rates.get("cache_write_1h_mtok"):
             rates["cache_write_1h_mtok"] = _times(rates["input_mtok"], facts.LONG_WRITE)
-        return ModelPrice(**rates)
+        return rates
 
     def _multiple(self, terms: Terms) -> Decimal:
         """What the region and the tier do to the price of tokens, where the list does not say."""
@@ -169,21 +165,6 @@ def find_model(
         advice = command if url else "set one of your own"
         raise UnpricedModel(f"no price is known for model {name!r} from {source}: {advice}")
     return Model(name, listed, seller, own, provider, url, stored)
-
-
-def _dearest(rates: ModelPrice, inputs: int, outputs: int, may_use: Collection[str]) -> Decimal:
-    """Every token at the dearest rate that its side may have, in the first tier or the one reached."""
-    from genai_prices.types import calc_unit_price
-
-    costs = {"input": [Decimal(0)], "output": [Decimal(0)]}
-    for name, rate in vars(rates).items():
-        words = name.split("_")
-        if words[-1] == "mtok" and _DEARER_KINDS.intersection(words).issubset(may_use):
-            side, count = ("output", outputs) if words[0] == "output" else ("input", inputs)
-            costs[side] += [calc_unit_price(rate, count, reached, 10**6) for reached in (0, inputs)]
-    return (
-        max(costs["input"]) + max(costs["output"]) + calc_unit_price(rates.requests_kcount, 1, inputs, 1000)
-    )
 
 
 def _times(rate: Any, factor: int) -> Any:
