@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from urllib.parse import unquote, unquote_to_bytes, urlsplit
 
 import httpx2
@@ -56,7 +57,13 @@ def keys_in(headers: Headers, query: bytes) -> list[bytes]:
 
 def target(upstream: Upstream, method: str, path: str, query: bytes) -> httpx2.URL:
     """The URL for a metered or free endpoint. All of the path is matched, so none can lead elsewhere."""
-    base = urlsplit(upstream.url.rstrip("/"))
+    kept = [b"=".join(pair) for pair in _pairs(query) if not _NOT_ASKED.fullmatch(unquote_to_bytes(pair[0]))]
+    return _target(upstream.url, method, path, b"&".join(kept))
+
+
+@lru_cache(128)
+def _target(base_url: str, method: str, path: str, query: bytes) -> httpx2.URL:
+    base = urlsplit(base_url.rstrip("/"))
     whole = _joined(base.hostname or "", base.path, path)
     plain, below = unquote(whole), len(unquote(base.path))
     # Only Bedrock's model ids have slashes of their own.
@@ -70,17 +77,17 @@ def target(upstream: Upstream, method: str, path: str, query: bytes) -> httpx2.U
     if start is None or is_misplaced or not _BETWEEN.fullmatch(plain[below:start]):
         why = why_unmetered(plain) or "Only metered and free endpoints are forwarded"
         raise Problem(403, why, "UNMETERED_ENDPOINT")
-    kept = [b"=".join(pair) for pair in _pairs(query) if not _NOT_ASKED.fullmatch(unquote_to_bytes(pair[0]))]
     try:
-        return httpx2.URL(f"{base.scheme}://{base.netloc}{whole}", query=b"&".join(kept) or None)
+        return httpx2.URL(f"{base.scheme}://{base.netloc}{whole}", query=query or None)
     except (httpx2.InvalidURL, UnicodeError):
         raise Problem(400, "The query is not valid in a URL") from None
 
 
 def asked_headers(headers: Headers, key: bytes) -> httpx2.Headers:
     """Those of a caller's headers that the provider gets."""
-    kept = httpx2.Headers([(name, value) for name, value in _passing(headers) if key not in value])
-    kept.pop("content-length", None)
+    kept = httpx2.Headers(
+        [(name, value) for name, value in _passing(headers) if name != b"content-length" and key not in value]
+    )
     if kept.get("content-type", "text/plain").startswith(("text/plain", "application/x-www-form-urlencoded")):
         kept["content-type"] = "application/json"  # whatever `curl -d` calls it
     return kept

@@ -4,7 +4,8 @@ import asyncio
 import os
 import re
 from collections.abc import Iterable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
+from time import monotonic
 from typing import Any
 
 import httpx2
@@ -57,14 +58,12 @@ class Upstreams:
 
     async def hold_bytes(self, tenant: str, size: int) -> None:
         """Wait until this process has room for a tenant's body."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_ROOM_SECONDS):
-                while not self._bodies.take(tenant, size):
-                    await asyncio.sleep(_LOOK_SECONDS)
-                return
-        raise Problem(
-            429, "This gateway holds too many bytes of this tenant's calls already", "TOO_MANY_BYTES"
-        )
+        deadline = monotonic() + _ROOM_SECONDS
+        while not self._bodies.take(tenant, size):
+            if monotonic() >= deadline:
+                why = "This gateway holds too many bytes of this tenant's calls already"
+                raise Problem(429, why, "TOO_MANY_BYTES")
+            await asyncio.sleep(_LOOK_SECONDS)
 
     async def settle_background_calls(self) -> None:
         """Take turns at the calls that any gateway has left going on at these upstreams."""

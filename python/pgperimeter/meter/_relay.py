@@ -14,6 +14,7 @@ from pgperimeter.meter._pipe import Body, Pipe
 _GATHERED_BYTES = 2**20  # a shorter reply that is no stream is handed over whole
 _UNREAD_BYTES = 2**24  # of one reply, for a caller in this process
 _UNSENT_BYTES = 2**18  # and for one behind the proxy
+_OF_THE_BODY = (b"content-encoding", b"content-length", b"transfer-encoding")
 
 
 class Relay:
@@ -107,13 +108,12 @@ class Relay:
     def _answer(self, upstream: httpx2.Response, content: bytes | None) -> None:
         if self._reply.done:
             return
-        headers = upstream.headers.copy()
-        if self._request.method != "HEAD":
-            for name in ("content-encoding", "content-length", "transfer-encoding"):
-                headers.pop(name, None)
-            if content is not None:
-                headers["content-length"] = str(len(content))
-        headers.update(self._own_headers())
+        own, is_head = self._own_headers(), self._request.method == "HEAD"
+        if content is not None and not is_head:
+            own["content-length"] = str(len(content))
+        dropped = [*map(str.encode, own), *(() if is_head else _OF_THE_BODY)]
+        headers = [pair for pair in upstream.headers.raw if pair[0].lower() not in dropped]
+        headers += [(name.encode(), value.encode()) for name, value in own.items()]
         stream = httpx2.AsyncByteStream() if content is None else httpx2.ByteStream(content)
         self._reply.set(
             httpx2.Response(

@@ -170,12 +170,12 @@ class _ProxiedCall:
         """A reply that breaks off, or is not read, is left unfinished, so the server drops the connection."""
         kind = "websocket.http.response" if self._scope["type"] == "websocket" else "http.response"
         headers = _forwarding.shown_headers(response, self._upstream)
-        is_whole = isinstance(response.stream, httpx2.ByteStream)
+        whole = b"".join(response.stream) if isinstance(response.stream, httpx2.ByteStream) else None
         self.code = response.status_code
-        unbuffered = [] if is_whole else [(b"x-accel-buffering", b"no")]
+        unbuffered = [(b"x-accel-buffering", b"no")] if whole is None else []
         await self._send({"type": f"{kind}.start", "status": self.code, "headers": [*headers, *unbuffered]})
-        if is_whole:
-            await self._send({"type": f"{kind}.body", "body": response.read()})
+        if whole is not None:
+            await self._send({"type": f"{kind}.body", "body": whole})
             return
         try:
             async for data in response.aiter_raw():
