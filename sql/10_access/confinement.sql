@@ -36,7 +36,8 @@ RETURN pg_has_role(
 CREATE OR REPLACE FUNCTION perimeter_private.bound_tenants(of_role regrole)
 RETURNS text[] LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    v_roles oid[] := ARRAY[of_role::oid];
+    v_role oid := of_role;
+    v_roles oid[] := ARRAY[v_role];
     v_done integer := 0;
     v_tenant text[];
     v_groups oid[];
@@ -44,14 +45,13 @@ DECLARE
     v_tenants text[];
     v_marked text[];
 BEGIN
-    WHILE v_done < cardinality(v_roles) LOOP
-        v_done := v_done + 1;
+    LOOP
         SELECT
             (
                 SELECT ARRAY[CASE WHEN b.role_name = pg_get_userbyid(b.role_id) THEN b.tenant_id END]
-                FROM perimeter_private.bindings AS b WHERE b.role_id = v_roles[v_done]
+                FROM perimeter_private.bindings AS b WHERE b.role_id = v_role
             ),
-            ARRAY(SELECT m.roleid FROM pg_catalog.pg_auth_members AS m WHERE m.member = v_roles[v_done])
+            ARRAY(SELECT m.roleid FROM pg_catalog.pg_auth_members AS m WHERE m.member = v_role)
         INTO v_tenant, v_groups;
         IF v_tenant IS NOT NULL THEN
             v_tenants := array_remove(v_tenants, v_tenant[1]) || v_tenant;
@@ -67,6 +67,9 @@ BEGIN
                 END IF;
             END LOOP;
         END IF;
+        v_done := v_done + 1;
+        EXIT WHEN v_done = cardinality(v_roles);
+        v_role := v_roles[v_done + 1];
     END LOOP;
     RETURN coalesce(v_tenants, v_marked);
 END;

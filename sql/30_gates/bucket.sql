@@ -11,22 +11,20 @@ RETURN least(
     + greatest(perimeter_private.seconds_between((bucket).refilled_at, moment), 0) * (limits).refill_per_second
 );
 
--- These users' buckets, in order, refilled up to `moment`.
-CREATE OR REPLACE FUNCTION perimeter_private.read_buckets(
-    limits perimeter_private.tenants, user_ids text[], moment timestamptz
+-- A user's bucket, refilled up to `moment`.
+CREATE OR REPLACE FUNCTION perimeter_private.read_bucket(
+    limits perimeter_private.tenants, of_user text, moment timestamptz
 )
-RETURNS perimeter_private.buckets[] LANGUAGE plpgsql STABLE AS $$
+RETURNS perimeter_private.buckets LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_kept perimeter_private.buckets;
 BEGIN
-    RETURN ARRAY(
-        SELECT (
-            limits.tenant_id, u.user_id, perimeter_private.refilled(kept.bucket, limits, moment),
-            greatest((kept.bucket).refilled_at, moment)
-        )::perimeter_private.buckets
-        FROM unnest(user_ids) AS u (user_id) LEFT JOIN LATERAL (
-            SELECT b AS bucket FROM perimeter_private.buckets AS b
-            WHERE b.tenant_id = limits.tenant_id AND b.user_id = u.user_id OFFSET 0
-        ) AS kept ON true
-    );
+    SELECT * INTO v_kept FROM perimeter_private.buckets AS b
+    WHERE b.tenant_id = limits.tenant_id AND b.user_id = of_user;
+    RETURN (
+        limits.tenant_id, of_user, perimeter_private.refilled(v_kept, limits, moment),
+        greatest(v_kept.refilled_at, moment)
+    )::perimeter_private.buckets;
 END;
 $$;
 

@@ -1,5 +1,5 @@
 -- Budget: what is spent and held, with this launch's hold, must fit every budget that applies.
--- A launch's room (hold.sql) says whether it may not. Only then is each budget asked.
+-- A launch's room (room.sql) says whether it may not. Only then is each budget asked.
 
 CREATE OR REPLACE FUNCTION perimeter_private.may_not_fit(room perimeter_private.room, cost numeric, tokens numeric)
 RETURNS boolean LANGUAGE sql IMMUTABLE

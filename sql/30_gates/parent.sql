@@ -46,13 +46,17 @@ RETURN perimeter_private.refusal(
     jsonb_build_object('limit', 'parent', 'parent_run_id', (launch).parent_run_id)
 );
 
--- A child that asks for all that is left needs something to be left, or a loop of them would never end.
+-- A child that asks for all that is left needs something to be left, or a loop of them would never end. It is
+-- strict, so a launch with no parent costs no call.
 CREATE OR REPLACE FUNCTION perimeter_private.outgrows(launch perimeter_private.launch, parent_has numeric)
-RETURNS boolean LANGUAGE sql IMMUTABLE
-RETURN coalesce(
-    coalesce((launch).floor_cost, (launch).min_cost, (launch).max_cost) > parent_has, -- gate: more than the parent has
-    parent_has = 0
-);
+RETURNS boolean LANGUAGE plpgsql IMMUTABLE STRICT AS $$
+BEGIN
+    RETURN coalesce(
+        coalesce(launch.floor_cost, launch.min_cost, launch.max_cost) > parent_has, -- gate: more than the parent has
+        parent_has = 0
+    );
+END;
+$$;
 
 -- `pending` are the batch's runs, which are not written yet.
 CREATE OR REPLACE FUNCTION perimeter_private.parent_refusal(

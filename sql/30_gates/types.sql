@@ -48,5 +48,8 @@ CREATE TYPE perimeter_private.launch AS (
 -- What enforced budgets have left of each unit, where NULL is no limit, and whether a shadow budget applies too.
 CREATE TYPE perimeter_private.room AS (cost numeric, tokens numeric, runs numeric, has_shadow boolean);
 
--- The room of each subject of a batch, which is named as its scope, a space and its id.
-CREATE TYPE perimeter_private.rooms AS (subjects text ARRAY, room perimeter_private.room ARRAY);
+-- The room of each subject of a batch so far, which is named as its scope, a space and its id. `tightest` is that of
+-- the launch at hand.
+CREATE TYPE perimeter_private.rooms AS (
+    subjects text ARRAY, room perimeter_private.room ARRAY, tightest perimeter_private.room
+);

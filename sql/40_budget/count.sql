@@ -73,25 +73,24 @@ BEGIN
 END;
 $$;
 
--- Removes the counters of these subjects where they are forgotten. It comes before anything that would make such a
+-- Removes the counters of a subject where it is forgotten. It comes before anything that would make such a
 -- subject active, and so bring its old spend back.
 CREATE OR REPLACE FUNCTION perimeter_private.start_afresh(
-    state perimeter_private.states, subjects perimeter_private.subtotal[], moment timestamptz
+    state perimeter_private.states, scope text, of_subject text, moment timestamptz
 )
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     v_counter record;
 BEGIN
     FOR v_counter IN
-        SELECT b.counter_id, s.subject, perimeter_private.period_start(b, moment) AS period_start
-        FROM unnest(subjects) AS s,
-            perimeter_private.budgets_of(state.tenant_id, s.scope, s.subject) AS b,
-            perimeter_private.balance(b, s.subject, perimeter_private.holds_in(state), moment) AS n
+        SELECT b.counter_id, perimeter_private.period_start(b, moment) AS period_start
+        FROM perimeter_private.budgets_of(state.tenant_id, scope, of_subject) AS b,
+            perimeter_private.balance(b, of_subject, perimeter_private.holds_in(state), moment) AS n
         WHERE n.forgotten
     LOOP
         DELETE FROM perimeter_private.budget_spend AS c
         WHERE c.tenant_id = state.tenant_id AND c.counter_id = v_counter.counter_id
-            AND c.period_start = v_counter.period_start AND c.subject = v_counter.subject;
+            AND c.period_start = v_counter.period_start AND c.subject = of_subject;
     END LOOP;
 END;
 $$;

@@ -151,10 +151,8 @@ BEGIN
     END LOOP;
 
     IF v_state.forgets THEN
-        PERFORM perimeter_private.start_afresh(
-            v_state, ARRAY(SELECT s FROM perimeter_private.subtotals_of(v_spent, v_state.budget_scopes) AS s),
-            run.booked_at
-        );
+        PERFORM perimeter_private.start_afresh(v_state, s.scope, s.subject, run.booked_at)
+        FROM perimeter_private.subtotals_of(v_spent, v_state.budget_scopes) AS s;
     END IF;
     v_holds := perimeter_private.draw_on(run.tenant_id, run.ancestors, v_amount);
     IF v_holds IS NOT NULL THEN

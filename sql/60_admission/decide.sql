@@ -7,12 +7,16 @@ CREATE OR REPLACE FUNCTION perimeter_private.clear_backlog(
 )
 RETURNS perimeter_private.states LANGUAGE plpgsql AS $$
 DECLARE
+    v_launch perimeter_private.launch;
     v_rooms perimeter_private.rooms;
 BEGIN
     state := perimeter_private.caught_up(state, moment);
     FOR v_step IN 1..2 LOOP
         EXIT WHEN (state.next_expiry <= moment) IS NOT TRUE;
-        v_rooms := perimeter_private.read_rooms(state, launches, moment);
+        v_rooms := null;
+        FOREACH v_launch IN ARRAY launches LOOP
+            v_rooms := perimeter_private.rooms_for(v_launch, v_rooms, state, moment);
+        END LOOP;
         EXIT WHEN (state.open_runs + cardinality(launches) > limits.max_open_runs) IS NOT TRUE AND NOT EXISTS (
             SELECT FROM unnest(v_rooms.room) AS r, (
                 SELECT sum(perimeter_private.most_cost(l, limits)) AS cost, coalesce(sum(l.max_tokens), 0) AS tokens
@@ -36,7 +40,7 @@ DECLARE
     v_limits perimeter_private.tenants := perimeter_private.limits_of(state);
     v_key perimeter_private.keys;
     v_decisions perimeter.decision[];
-    -- What the batch has left. A user's bucket is at its first place in v_users.
+    -- What the batch has left. A user's bucket is at its place in v_users.
     v_users text[];
     v_buckets perimeter_private.buckets[];
     v_rooms perimeter_private.rooms;
@@ -68,26 +72,20 @@ BEGIN
             v_key := perimeter_private.launching_key(state.tenant_id, v_launch.key_id);
         END IF;
         v_launch := perimeter_private.screen(v_launch, v_key, state, v_limits, moment);
-        launches[v_i] := v_launch;
-        v_users[v_i] := v_launch.user_id;
-    END LOOP;
-    v_buckets := perimeter_private.read_buckets(v_limits, v_users, moment);
-    v_rooms := perimeter_private.read_rooms(state, launches, moment);
-
-    FOR v_i IN 1..cardinality(launches) LOOP
-        v_launch := launches[v_i];
         IF v_launch.screened THEN
-            IF v_launch.ancestors IS NOT NULL AND v_admitted > 0 THEN
-                -- An earlier child may have drawn on the same parent.
-                v_launch := perimeter_private.as_child(v_launch, state);
-            END IF;
             v_place := array_position(v_users, v_launch.user_id);
+            IF v_place IS NULL THEN
+                v_users := array_append(v_users, v_launch.user_id);
+                v_place := cardinality(v_users);
+                v_buckets[v_place] := perimeter_private.read_bucket(v_limits, v_launch.user_id, moment);
+            END IF;
             v_bucket := v_buckets[v_place];
             IF perimeter_private.trips(state, v_limits, moment) AND v_bucket.tokens >= 1 THEN
                 state.open_until := perimeter_private.closing_time(state, v_limits, moment);
                 v_events := array_append(v_events, perimeter_private.circuit_opened(state, v_limits));
             END IF;
-            v_room := perimeter_private.room_for(v_launch, v_rooms, state.budget_scopes);
+            v_rooms := perimeter_private.rooms_for(v_launch, v_rooms, state, moment);
+            v_room := v_rooms.tightest;
             v_refusal := perimeter_private.first_refusal(
                 v_launch, v_bucket, v_room, state.open_runs + v_admitted, v_runs, v_holds, state, v_limits, moment
             );

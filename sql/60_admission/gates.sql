@@ -1,6 +1,6 @@
 -- The order of the gates, which is that of the table in docs/concepts.md. Each has its file in 30_gates.
 
--- The gates that come before the bucket. No launch's answer depends on another's, and shadow mode waives none.
+-- The gates that come before the bucket. Shadow mode waives none.
 CREATE OR REPLACE FUNCTION perimeter_private.screen(
     asked perimeter_private.launch,
     api_key perimeter_private.keys,

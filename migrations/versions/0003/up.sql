@@ -1682,8 +1682,11 @@ CREATE TYPE perimeter_private.launch AS (
 -- What enforced budgets have left of each unit, where NULL is no limit, and whether a shadow budget applies too.
 CREATE TYPE perimeter_private.room AS (cost numeric, tokens numeric, runs numeric, has_shadow boolean);
 
--- The room of each subject of a batch, which is named as its scope, a space and its id.
-CREATE TYPE perimeter_private.rooms AS (subjects text ARRAY, room perimeter_private.room ARRAY);
+-- The room of each subject of a batch so far, which is named as its scope, a space and its id. `tightest` is that of
+-- the launch at hand.
+CREATE TYPE perimeter_private.rooms AS (
+    subjects text ARRAY, room perimeter_private.room ARRAY, tightest perimeter_private.room
+);
 
 -- >>> sql/50_run/types.sql
 -- finish's arguments, less the tenant.
@@ -1877,7 +1880,8 @@ RETURN pg_has_role(
 CREATE OR REPLACE FUNCTION perimeter_private.bound_tenants(of_role regrole)
 RETURNS text[] LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    v_roles oid[] := ARRAY[of_role::oid];
+    v_role oid := of_role;
+    v_roles oid[] := ARRAY[v_role];
     v_done integer := 0;
     v_tenant text[];
     v_groups oid[];
@@ -1885,14 +1889,13 @@ DECLARE
     v_tenants text[];
     v_marked text[];
 BEGIN
-    WHILE v_done < cardinality(v_roles) LOOP
-        v_done := v_done + 1;
+    LOOP
         SELECT
             (
                 SELECT ARRAY[CASE WHEN b.role_name = pg_get_userbyid(b.role_id) THEN b.tenant_id END]
-                FROM perimeter_private.bindings AS b WHERE b.role_id = v_roles[v_done]
+                FROM perimeter_private.bindings AS b WHERE b.role_id = v_role
             ),
-            ARRAY(SELECT m.roleid FROM pg_catalog.pg_auth_members AS m WHERE m.member = v_roles[v_done])
+            ARRAY(SELECT m.roleid FROM pg_catalog.pg_auth_members AS m WHERE m.member = v_role)
         INTO v_tenant, v_groups;
         IF v_tenant IS NOT NULL THEN
             v_tenants := array_remove(v_tenants, v_tenant[1]) || v_tenant;
@@ -1908,6 +1911,9 @@ BEGIN
                 END IF;
             END LOOP;
         END IF;
+        v_done := v_done + 1;
+        EXIT WHEN v_done = cardinality(v_roles);
+        v_role := v_roles[v_done + 1];
     END LOOP;
     RETURN coalesce(v_tenants, v_marked);
 END;
@@ -2893,22 +2899,20 @@ RETURN least(
     + greatest(perimeter_private.seconds_between((bucket).refilled_at, moment), 0) * (limits).refill_per_second
 );
 
--- These users' buckets, in order, refilled up to `moment`.
-CREATE OR REPLACE FUNCTION perimeter_private.read_buckets(
-    limits perimeter_private.tenants, user_ids text[], moment timestamptz
+-- A user's bucket, refilled up to `moment`.
+CREATE OR REPLACE FUNCTION perimeter_private.read_bucket(
+    limits perimeter_private.tenants, of_user text, moment timestamptz
 )
-RETURNS perimeter_private.buckets[] LANGUAGE plpgsql STABLE AS $$
+RETURNS perimeter_private.buckets LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_kept perimeter_private.buckets;
 BEGIN
-    RETURN ARRAY(
-        SELECT (
-            limits.tenant_id, u.user_id, perimeter_private.refilled(kept.bucket, limits, moment),
-            greatest((kept.bucket).refilled_at, moment)
-        )::perimeter_private.buckets
-        FROM unnest(user_ids) AS u (user_id) LEFT JOIN LATERAL (
-            SELECT b AS bucket FROM perimeter_private.buckets AS b
-            WHERE b.tenant_id = limits.tenant_id AND b.user_id = u.user_id OFFSET 0
-        ) AS kept ON true
-    );
+    SELECT * INTO v_kept FROM perimeter_private.buckets AS b
+    WHERE b.tenant_id = limits.tenant_id AND b.user_id = of_user;
+    RETURN (
+        limits.tenant_id, of_user, perimeter_private.refilled(v_kept, limits, moment),
+        greatest(v_kept.refilled_at, moment)
+    )::perimeter_private.buckets;
 END;
 $$;
 
@@ -2930,7 +2934,7 @@ RETURN perimeter_private.refusal(
 
 -- >>> sql/30_gates/budget.sql
 -- Budget: what is spent and held, with this launch's hold, must fit every budget that applies.
--- A launch's room (hold.sql) says whether it may not. Only then is each budget asked.
+-- A launch's room (room.sql) says whether it may not. Only then is each budget asked.
 
 CREATE OR REPLACE FUNCTION perimeter_private.may_not_fit(room perimeter_private.room, cost numeric, tokens numeric)
 RETURNS boolean LANGUAGE sql IMMUTABLE
@@ -3507,101 +3511,6 @@ $$;
 -- >>> sql/30_gates/hold.sql
 -- How much a launch holds: what it asks for, or with a minimum, as much of that as is fair.
 
--- A budget that counts a parent's hold is not asked for that money again.
-CREATE OR REPLACE FUNCTION perimeter_private.needs_money(launch perimeter_private.launch, scope text)
-RETURNS boolean LANGUAGE sql IMMUTABLE
-RETURN (launch).ancestors IS null OR perimeter_private.subject_of(scope, (launch).parent) IS null;
-
--- The room of every subject of these launches. Those that are forgotten start afresh here.
-CREATE OR REPLACE FUNCTION perimeter_private.read_rooms(
-    state perimeter_private.states, launches perimeter_private.launch[], moment timestamptz
-)
-RETURNS perimeter_private.rooms LANGUAGE plpgsql AS $$
-DECLARE
-    v_rooms perimeter_private.rooms;
-    v_forgotten perimeter_private.subtotal[];
-BEGIN
-    IF cardinality(state.budget_scopes) = 0 THEN
-        RETURN null;
-    END IF;
-    SELECT
-        array_agg(s.scope || ' ' || s.subject), array_agg(r.room),
-        array_agg(perimeter_private.subtotal(s.scope, s.subject, 0, 0, 0)) FILTER (WHERE r.forgotten)
-    INTO v_rooms.subjects, v_rooms.room, v_forgotten
-    FROM (
-        SELECT DISTINCT s.scope, s.subject
-        FROM unnest(launches) AS l, perimeter_private.subjects(l, state.budget_scopes) AS s
-    ) AS s, LATERAL (
-        SELECT bool_or(n.forgotten) AS forgotten, (
-            min(n.room) FILTER (WHERE b.unit = 'cost' AND NOT (n.replaced OR b.shadow)),
-            min(n.room) FILTER (WHERE b.unit = 'tokens' AND NOT (n.replaced OR b.shadow)),
-            min(n.room) FILTER (WHERE b.unit = 'runs' AND NOT (n.replaced OR b.shadow)),
-            bool_or(b.shadow)
-        )::perimeter_private.room AS room
-        FROM perimeter_private.budgets_of(state.tenant_id, s.scope, s.subject) AS b,
-            perimeter_private.balance(b, s.subject, perimeter_private.holds_in(state), moment) AS n
-    ) AS r;
-    IF v_forgotten IS NOT NULL THEN
-        PERFORM perimeter_private.start_afresh(state, v_forgotten, moment);
-    END IF;
-    RETURN v_rooms;
-END;
-$$;
-
--- NULL where `who` has no subject in the scope.
-CREATE OR REPLACE FUNCTION perimeter_private.place_in(rooms perimeter_private.rooms, scope text, who anyelement)
-RETURNS integer LANGUAGE sql IMMUTABLE AS $$
-    SELECT array_position((rooms).subjects, scope || ' ' || perimeter_private.subject_of(scope, who))
-$$;
-
--- The least that a launch's parent and its subjects have left.
-CREATE OR REPLACE FUNCTION perimeter_private.room_for(
-    launch perimeter_private.launch, rooms perimeter_private.rooms, scopes text[]
-)
-RETURNS perimeter_private.room LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    v_least perimeter_private.room;
-    v_room perimeter_private.room;
-    v_scope text;
-BEGIN
-    v_least.cost := (launch.parent).cost;
-    FOREACH v_scope IN ARRAY scopes LOOP
-        v_room := rooms.room[perimeter_private.place_in(rooms, v_scope, launch)];
-        v_least := (
-            least(v_least.cost, CASE WHEN perimeter_private.needs_money(launch, v_scope) THEN v_room.cost END),
-            least(v_least.tokens, v_room.tokens), least(v_least.runs, v_room.runs),
-            v_least.has_shadow OR v_room.has_shadow
-        )::perimeter_private.room;
-    END LOOP;
-    RETURN v_least;
-END;
-$$;
-
--- What is left for the rest of a batch, once these holds are taken.
-CREATE OR REPLACE FUNCTION perimeter_private.rooms_after(
-    rooms perimeter_private.rooms, holds perimeter_private.portion[], scopes text[]
-)
-RETURNS perimeter_private.rooms LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    v_hold perimeter_private.portion;
-    v_scope text;
-    v_place integer;
-    v_room perimeter_private.room;
-BEGIN
-    FOREACH v_scope IN ARRAY scopes LOOP
-        FOREACH v_hold IN ARRAY holds LOOP
-            v_place := perimeter_private.place_in(rooms, v_scope, v_hold);
-            CONTINUE WHEN v_place IS NULL;
-            v_room := rooms.room[v_place];
-            rooms.room[v_place] := (
-                v_room.cost - v_hold.cost, v_room.tokens - v_hold.tokens, v_room.runs - v_hold.runs, v_room.has_shadow
-            )::perimeter_private.room;
-        END LOOP;
-    END LOOP;
-    RETURN rooms;
-END;
-$$;
-
 -- With no max_cost, a launch asks for all that it may have.
 CREATE OR REPLACE FUNCTION perimeter_private.most_cost(
     launch perimeter_private.launch, limits perimeter_private.tenants
@@ -3908,13 +3817,17 @@ RETURN perimeter_private.refusal(
     jsonb_build_object('limit', 'parent', 'parent_run_id', (launch).parent_run_id)
 );
 
--- A child that asks for all that is left needs something to be left, or a loop of them would never end.
+-- A child that asks for all that is left needs something to be left, or a loop of them would never end. It is
+-- strict, so a launch with no parent costs no call.
 CREATE OR REPLACE FUNCTION perimeter_private.outgrows(launch perimeter_private.launch, parent_has numeric)
-RETURNS boolean LANGUAGE sql IMMUTABLE
-RETURN coalesce(
-    coalesce((launch).floor_cost, (launch).min_cost, (launch).max_cost) > parent_has, -- gate: more than the parent has
-    parent_has = 0
-);
+RETURNS boolean LANGUAGE plpgsql IMMUTABLE STRICT AS $$
+BEGIN
+    RETURN coalesce(
+        coalesce(launch.floor_cost, launch.min_cost, launch.max_cost) > parent_has, -- gate: more than the parent has
+        parent_has = 0
+    );
+END;
+$$;
 
 -- `pending` are the batch's runs, which are not written yet.
 CREATE OR REPLACE FUNCTION perimeter_private.parent_refusal(
@@ -3969,6 +3882,133 @@ BEGIN
         'tag_required', 'Required tags are missing: ' || array_to_string(v_missing, ', '),
         jsonb_build_object('limit', 'required_tags', 'missing', v_missing)
     );
+END;
+$$;
+
+-- >>> sql/30_gates/room.sql
+-- What the budgets have left for a launch. A batch reads each subject's room once, and then keeps count itself.
+
+-- A budget that counts a parent's hold is not asked for that money again.
+CREATE OR REPLACE FUNCTION perimeter_private.needs_money(launch perimeter_private.launch, scope text)
+RETURNS boolean LANGUAGE sql IMMUTABLE
+RETURN (launch).ancestors IS null OR perimeter_private.subject_of(scope, (launch).parent) IS null;
+
+-- The least `room` of a subject's balances. If it is forgotten, it starts afresh here. This takes the steps of
+-- `balance` one at a time, since a single query would prepare the rare ones too, at every launch.
+CREATE OR REPLACE FUNCTION perimeter_private.read_room(
+    state perimeter_private.states, scope text, subject text, moment timestamptz
+)
+RETURNS perimeter_private.room LANGUAGE plpgsql AS $$
+DECLARE
+    v_budgets perimeter_private.budgets[] := ARRAY(
+        SELECT b FROM perimeter_private.budgets_of(state.tenant_id, scope, subject) AS b
+    );
+    v_budget perimeter_private.budgets;
+    v_holds perimeter_private.subtotal;
+    v_counter perimeter_private.budget_spend;
+    v_credit numeric := 0;
+    v_left numeric;
+    v_start timestamptz;
+    v_room perimeter_private.room;
+BEGIN
+    IF scope = 'tenant' THEN
+        v_holds := perimeter_private.holds_in(state);
+    ELSE
+        SELECT * INTO v_holds FROM perimeter_private.holds_of(state.tenant_id, scope, subject);
+    END IF;
+    FOREACH v_budget IN ARRAY v_budgets LOOP
+        v_start := perimeter_private.period_start(v_budget, moment);
+        SELECT c.spent, c.from_credit, c.last_at INTO v_counter.spent, v_counter.from_credit, v_counter.last_at
+        FROM perimeter_private.counter_of(v_budget.tenant_id, v_budget.counter_id, v_start, subject) AS c;
+        IF v_budget.forget_after IS NOT NULL THEN
+            IF perimeter_private.forgets_at(v_budget, v_counter, v_holds) <= moment THEN -- gate: forgotten, at a launch
+                PERFORM perimeter_private.start_afresh(state, scope, subject, moment);
+                v_counter := null;
+            END IF;
+        END IF;
+        IF v_budget.shadow THEN
+            v_room.has_shadow := true;
+            CONTINUE;
+        ELSIF cardinality(v_budgets) > 1 THEN
+            CONTINUE WHEN perimeter_private.is_replaced(v_budget, v_budgets);
+        END IF;
+        IF state.credit_until > moment THEN
+            v_credit := (SELECT c.credit FROM perimeter_private.credit_of(v_budget, subject, moment) AS c);
+        END IF;
+        v_left := perimeter_private.room_under(v_budget, v_counter, v_holds, v_credit);
+        IF v_budget.unit = 'cost' THEN
+            v_room.cost := least(v_room.cost, v_left);
+        ELSIF v_budget.unit = 'tokens' THEN
+            v_room.tokens := least(v_room.tokens, v_left);
+        ELSE
+            v_room.runs := least(v_room.runs, v_left);
+        END IF;
+    END LOOP;
+    RETURN v_room;
+END;
+$$;
+
+-- `rooms` with the subjects of this launch, and with the least that they and its parent have left as `tightest`.
+CREATE OR REPLACE FUNCTION perimeter_private.rooms_for(
+    launch perimeter_private.launch, rooms perimeter_private.rooms, state perimeter_private.states, moment timestamptz
+)
+RETURNS perimeter_private.rooms LANGUAGE plpgsql AS $$
+DECLARE
+    v_least perimeter_private.room;
+    v_room perimeter_private.room;
+    v_scope text;
+    v_subject text;
+    v_name text;
+    v_place integer;
+BEGIN
+    v_least.cost := (launch.parent).cost;
+    FOREACH v_scope IN ARRAY state.budget_scopes LOOP
+        v_subject := perimeter_private.subject_of(v_scope, launch);
+        CONTINUE WHEN v_subject IS NULL;
+        v_name := v_scope || ' ' || v_subject;
+        v_place := array_position(rooms.subjects, v_name);
+        IF v_place IS NULL THEN
+            v_room := perimeter_private.read_room(state, v_scope, v_subject, moment);
+            rooms.subjects := array_append(rooms.subjects, v_name);
+            rooms.room := array_append(rooms.room, v_room);
+        ELSE
+            v_room := rooms.room[v_place];
+        END IF;
+        IF launch.ancestors IS NOT NULL THEN
+            v_room.cost := CASE WHEN perimeter_private.needs_money(launch, v_scope) THEN v_room.cost END;
+        END IF;
+        v_least := (
+            least(v_least.cost, v_room.cost), least(v_least.tokens, v_room.tokens), least(v_least.runs, v_room.runs),
+            v_least.has_shadow OR v_room.has_shadow
+        )::perimeter_private.room;
+    END LOOP;
+    rooms.tightest := v_least;
+    RETURN rooms;
+END;
+$$;
+
+-- What is left for the rest of a batch, once these holds are taken.
+CREATE OR REPLACE FUNCTION perimeter_private.rooms_after(
+    rooms perimeter_private.rooms, holds perimeter_private.portion[], scopes text[]
+)
+RETURNS perimeter_private.rooms LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    v_hold perimeter_private.portion;
+    v_scope text;
+    v_place integer;
+    v_room perimeter_private.room;
+BEGIN
+    FOREACH v_scope IN ARRAY scopes LOOP
+        FOREACH v_hold IN ARRAY holds LOOP
+            v_place := array_position(rooms.subjects, v_scope || ' ' || perimeter_private.subject_of(v_scope, v_hold));
+            CONTINUE WHEN v_place IS NULL;
+            v_room := rooms.room[v_place];
+            rooms.room[v_place] := (
+                v_room.cost - v_hold.cost, v_room.tokens - v_hold.tokens, v_room.runs - v_hold.runs, v_room.has_shadow
+            )::perimeter_private.room;
+        END LOOP;
+    END LOOP;
+    RETURN rooms;
 END;
 $$;
 
@@ -4442,25 +4482,24 @@ BEGIN
 END;
 $$;
 
--- Removes the counters of these subjects where they are forgotten. It comes before anything that would make such a
+-- Removes the counters of a subject where it is forgotten. It comes before anything that would make such a
 -- subject active, and so bring its old spend back.
 CREATE OR REPLACE FUNCTION perimeter_private.start_afresh(
-    state perimeter_private.states, subjects perimeter_private.subtotal[], moment timestamptz
+    state perimeter_private.states, scope text, of_subject text, moment timestamptz
 )
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     v_counter record;
 BEGIN
     FOR v_counter IN
-        SELECT b.counter_id, s.subject, perimeter_private.period_start(b, moment) AS period_start
-        FROM unnest(subjects) AS s,
-            perimeter_private.budgets_of(state.tenant_id, s.scope, s.subject) AS b,
-            perimeter_private.balance(b, s.subject, perimeter_private.holds_in(state), moment) AS n
+        SELECT b.counter_id, perimeter_private.period_start(b, moment) AS period_start
+        FROM perimeter_private.budgets_of(state.tenant_id, scope, of_subject) AS b,
+            perimeter_private.balance(b, of_subject, perimeter_private.holds_in(state), moment) AS n
         WHERE n.forgotten
     LOOP
         DELETE FROM perimeter_private.budget_spend AS c
         WHERE c.tenant_id = state.tenant_id AND c.counter_id = v_counter.counter_id
-            AND c.period_start = v_counter.period_start AND c.subject = v_counter.subject;
+            AND c.period_start = v_counter.period_start AND c.subject = of_subject;
     END LOOP;
 END;
 $$;
@@ -5424,6 +5463,29 @@ RETURN perimeter_private.subtotal(
     'tenant', '', cost => (state).held, tokens => (state).held_tokens, runs => (state).open_runs
 );
 
+-- What any subject but the tenant holds. There is no row while it has no open run.
+CREATE OR REPLACE FUNCTION perimeter_private.holds_of(of_tenant text, of_scope text, of_subject text)
+RETURNS TABLE (scope text, subject text, cost numeric, tokens numeric, runs numeric) LANGUAGE sql STABLE
+BEGIN ATOMIC
+SELECT
+    h.scope,
+    h.subject,
+    h.held,
+    h.tokens,
+    h.runs
+FROM perimeter_private.holds AS h
+WHERE h.tenant_id = of_tenant AND h.scope = of_scope AND h.subject = of_subject;
+END;
+
+CREATE OR REPLACE FUNCTION perimeter_private.counter_of(
+    of_tenant text, of_counter text, of_period timestamptz, of_subject text
+)
+RETURNS SETOF perimeter_private.budget_spend LANGUAGE sql STABLE
+BEGIN ATOMIC
+SELECT s.* FROM perimeter_private.budget_spend AS s -- noqa: AM04
+WHERE s.tenant_id = of_tenant AND s.counter_id = of_counter AND s.period_start = of_period AND s.subject = of_subject;
+END;
+
 -- The credits that a subject can spend under a budget.
 CREATE OR REPLACE FUNCTION perimeter_private.live_credits(
     of_budget perimeter_private.budgets, of_subject text, moment timestamptz
@@ -5442,21 +5504,80 @@ WHERE
     AND c.expires_at > moment; -- gate: a credit has not expired
 END;
 
+CREATE OR REPLACE FUNCTION perimeter_private.credit_of(
+    budget perimeter_private.budgets, of_subject text, moment timestamptz
+)
+RETURNS TABLE (credit numeric) LANGUAGE sql STABLE
+BEGIN ATOMIC
+SELECT coalesce(sum(c.remaining), 0) FROM perimeter_private.live_credits(budget, of_subject, moment) AS c;
+END;
+
 -- A subject's own budget replaces the one for each, unless it is only a shadow, or only one is an admin's.
+CREATE OR REPLACE FUNCTION perimeter_private.replaces(own perimeter_private.budgets, budget perimeter_private.budgets)
+RETURNS boolean LANGUAGE sql IMMUTABLE
+RETURN (own).subject <> '' AND (budget).subject = '' AND (own).period = (budget).period AND (own).unit = (budget).unit
+AND NOT (own).shadow AND ((own).set_by = 'admin') = ((budget).set_by = 'admin');
+
 CREATE OR REPLACE FUNCTION perimeter_private.replacements(budget perimeter_private.budgets, of_subject text)
 RETURNS TABLE (name text) LANGUAGE sql STABLE
 BEGIN ATOMIC
 SELECT own.name FROM perimeter_private.budgets AS own
 WHERE
     own.tenant_id = (budget).tenant_id AND own.scope = (budget).scope AND own.subject = of_subject
-    AND own.subject <> (budget).subject AND own.period = (budget).period AND own.unit = (budget).unit
-    AND NOT own.shadow AND (own.set_by = 'admin') = ((budget).set_by = 'admin')
+    AND perimeter_private.replaces(own, budget)
 OFFSET 0;
 END;
 
--- `ceiling` is how much the period's spend may come to. Spend that went beyond everything takes nothing from a
--- credit granted later. `room` is what is left under the ceiling, and can be negative.
--- A subject that has no open run and has booked nothing for forget_after is `forgotten`: its counter reads as empty.
+-- The same question, for a caller that has read all of the subject's `budgets`.
+CREATE OR REPLACE FUNCTION perimeter_private.is_replaced(
+    budget perimeter_private.budgets, budgets perimeter_private.budgets[]
+)
+RETURNS boolean LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    v_other perimeter_private.budgets;
+BEGIN
+    FOREACH v_other IN ARRAY budgets LOOP
+        IF perimeter_private.replaces(v_other, budget) THEN
+            RETURN true;
+        END IF;
+    END LOOP;
+    RETURN false;
+END;
+$$;
+
+-- A subject that has no open run and has booked nothing for forget_after is forgotten: its counter reads as empty.
+CREATE OR REPLACE FUNCTION perimeter_private.forgets_at(
+    budget perimeter_private.budgets, counter perimeter_private.budget_spend, holds perimeter_private.subtotal
+)
+RETURNS timestamptz LANGUAGE sql STABLE
+RETURN CASE WHEN coalesce((holds).runs, 0) = 0 THEN (counter).last_at + (budget).forget_after END;
+
+-- How much the period's spend may come to. Spend that went beyond everything takes nothing from a credit granted later.
+CREATE OR REPLACE FUNCTION perimeter_private.ceiling_of(
+    budget perimeter_private.budgets, counter perimeter_private.budget_spend, credit numeric
+)
+RETURNS numeric LANGUAGE sql IMMUTABLE
+RETURN coalesce((counter).from_credit, 0) + CASE
+    WHEN credit > 0 THEN credit + greatest((budget).amount, (counter).spent - (counter).from_credit)
+    ELSE (budget).amount
+END;
+
+CREATE OR REPLACE FUNCTION perimeter_private.held_under(
+    budget perimeter_private.budgets, holds perimeter_private.subtotal
+)
+RETURNS numeric LANGUAGE sql IMMUTABLE
+RETURN coalesce(perimeter_private.in_unit((budget).unit, (holds).cost, (holds).tokens, (holds).runs), 0);
+
+-- What is left under the ceiling. It can be negative.
+CREATE OR REPLACE FUNCTION perimeter_private.room_under(
+    budget perimeter_private.budgets, counter perimeter_private.budget_spend, holds perimeter_private.subtotal,
+    credit numeric
+)
+RETURNS numeric LANGUAGE sql IMMUTABLE
+RETURN perimeter_private.ceiling_of(budget, counter, credit) - coalesce((counter).spent, 0)
+- perimeter_private.held_under(budget, holds);
+
+-- The steps above as one query, for views and for sets of subjects. Admission takes them singly, in read_room.
 CREATE OR REPLACE FUNCTION perimeter_private.balance(
     budget perimeter_private.budgets, of_subject text, tenant_holds perimeter_private.subtotal, moment timestamptz
 )
@@ -5472,58 +5593,43 @@ WITH holding AS (
         CASE
             WHEN (budget).scope = 'tenant' THEN tenant_holds
             ELSE (
-                SELECT perimeter_private.subtotal(h.scope, h.subject, h.held, h.tokens, h.runs)
-                FROM perimeter_private.holds AS h
-                WHERE h.tenant_id = (budget).tenant_id AND h.scope = (budget).scope AND h.subject = of_subject
+                SELECT perimeter_private.subtotal(h.scope, h.subject, h.cost, h.tokens, h.runs)
+                FROM perimeter_private.holds_of((budget).tenant_id, (budget).scope, of_subject) AS h
             )
         END AS holds,
         (
-            SELECT s FROM perimeter_private.budget_spend AS s
-            WHERE
-                s.tenant_id = (budget).tenant_id AND s.counter_id = (budget).counter_id AND s.subject = of_subject
-                AND s.period_start = perimeter_private.period_start(budget, moment)
+            SELECT s FROM perimeter_private.counter_of(
+                (budget).tenant_id, (budget).counter_id, perimeter_private.period_start(budget, moment), of_subject
+            ) AS s
         ) AS counter,
-        (
-            SELECT coalesce(sum(c.remaining), 0) FROM perimeter_private.live_credits(budget, of_subject, moment) AS c
-        ) AS credit
+        (SELECT c.credit FROM perimeter_private.credit_of(budget, of_subject, moment) AS c) AS credit
     LIMIT 1
 ),
 
 idling AS (
     SELECT
         *,
-        CASE WHEN coalesce((holds).runs, 0) = 0 THEN (counter).last_at + (budget).forget_after END AS forgets_at
+        perimeter_private.forgets_at(budget, counter, holds) AS forgets_at
     FROM holding
 ),
 
 remembered AS (
     SELECT
+        holds,
         credit,
         forgets_at,
-        coalesce(perimeter_private.in_unit((budget).unit, (holds).cost, (holds).tokens, (holds).runs), 0) AS held,
         CASE WHEN forgets_at <= moment THEN null ELSE counter END AS counter -- gate: an idle subject is forgotten
     FROM idling
     OFFSET 0
-),
-
-figures AS (
-    SELECT
-        *,
-        coalesce((counter).spent, 0) AS spent,
-        coalesce((counter).from_credit, 0) + credit + CASE
-            WHEN credit > 0 THEN greatest((budget).amount, (counter).spent - (counter).from_credit)
-            ELSE (budget).amount
-        END AS ceiling
-    FROM remembered
 )
 
 SELECT
-    spent,
+    coalesce((counter).spent, 0) AS spent,
     coalesce((counter).from_credit, 0) AS from_credit,
-    held,
+    perimeter_private.held_under(budget, holds) AS held,
     credit,
-    ceiling,
-    ceiling - spent - held AS room,
+    perimeter_private.ceiling_of(budget, counter, credit) AS ceiling,
+    perimeter_private.room_under(budget, counter, holds, credit) AS room,
     (budget).subject <> of_subject AND EXISTS (
         SELECT 1 FROM perimeter_private.replacements(budget, of_subject)
     ) AS replaced,
@@ -5533,11 +5639,13 @@ SELECT
     (counter).alerted_ceiling AS alerted_ceiling,
     (counter).refused_ceiling AS refused_ceiling,
     (counter).first_at AS first_at
-FROM figures;
+FROM remembered;
 END;
 
 GRANT EXECUTE ON FUNCTION
-perimeter_private.balance, perimeter_private.live_credits, perimeter_private.replacements, perimeter_private.subtotal
+perimeter_private.balance, perimeter_private.live_credits, perimeter_private.replacements, perimeter_private.subtotal,
+perimeter_private.holds_of, perimeter_private.counter_of, perimeter_private.credit_of, perimeter_private.replaces,
+perimeter_private.forgets_at, perimeter_private.ceiling_of, perimeter_private.held_under, perimeter_private.room_under
 TO perimeter_service, perimeter_auditor;
 
 -- What refusals and alerts say of a balance.
@@ -6630,10 +6738,8 @@ BEGIN
     END LOOP;
 
     IF v_state.forgets THEN
-        PERFORM perimeter_private.start_afresh(
-            v_state, ARRAY(SELECT s FROM perimeter_private.subtotals_of(v_spent, v_state.budget_scopes) AS s),
-            run.booked_at
-        );
+        PERFORM perimeter_private.start_afresh(v_state, s.scope, s.subject, run.booked_at)
+        FROM perimeter_private.subtotals_of(v_spent, v_state.budget_scopes) AS s;
     END IF;
     v_holds := perimeter_private.draw_on(run.tenant_id, run.ancestors, v_amount);
     IF v_holds IS NOT NULL THEN
@@ -7513,12 +7619,16 @@ CREATE OR REPLACE FUNCTION perimeter_private.clear_backlog(
 )
 RETURNS perimeter_private.states LANGUAGE plpgsql AS $$
 DECLARE
+    v_launch perimeter_private.launch;
     v_rooms perimeter_private.rooms;
 BEGIN
     state := perimeter_private.caught_up(state, moment);
     FOR v_step IN 1..2 LOOP
         EXIT WHEN (state.next_expiry <= moment) IS NOT TRUE;
-        v_rooms := perimeter_private.read_rooms(state, launches, moment);
+        v_rooms := null;
+        FOREACH v_launch IN ARRAY launches LOOP
+            v_rooms := perimeter_private.rooms_for(v_launch, v_rooms, state, moment);
+        END LOOP;
         EXIT WHEN (state.open_runs + cardinality(launches) > limits.max_open_runs) IS NOT TRUE AND NOT EXISTS (
             SELECT FROM unnest(v_rooms.room) AS r, (
                 SELECT sum(perimeter_private.most_cost(l, limits)) AS cost, coalesce(sum(l.max_tokens), 0) AS tokens
@@ -7542,7 +7652,7 @@ DECLARE
     v_limits perimeter_private.tenants := perimeter_private.limits_of(state);
     v_key perimeter_private.keys;
     v_decisions perimeter.decision[];
-    -- What the batch has left. A user's bucket is at its first place in v_users.
+    -- What the batch has left. A user's bucket is at its place in v_users.
     v_users text[];
     v_buckets perimeter_private.buckets[];
     v_rooms perimeter_private.rooms;
@@ -7574,26 +7684,20 @@ BEGIN
             v_key := perimeter_private.launching_key(state.tenant_id, v_launch.key_id);
         END IF;
         v_launch := perimeter_private.screen(v_launch, v_key, state, v_limits, moment);
-        launches[v_i] := v_launch;
-        v_users[v_i] := v_launch.user_id;
-    END LOOP;
-    v_buckets := perimeter_private.read_buckets(v_limits, v_users, moment);
-    v_rooms := perimeter_private.read_rooms(state, launches, moment);
-
-    FOR v_i IN 1..cardinality(launches) LOOP
-        v_launch := launches[v_i];
         IF v_launch.screened THEN
-            IF v_launch.ancestors IS NOT NULL AND v_admitted > 0 THEN
-                -- An earlier child may have drawn on the same parent.
-                v_launch := perimeter_private.as_child(v_launch, state);
-            END IF;
             v_place := array_position(v_users, v_launch.user_id);
+            IF v_place IS NULL THEN
+                v_users := array_append(v_users, v_launch.user_id);
+                v_place := cardinality(v_users);
+                v_buckets[v_place] := perimeter_private.read_bucket(v_limits, v_launch.user_id, moment);
+            END IF;
             v_bucket := v_buckets[v_place];
             IF perimeter_private.trips(state, v_limits, moment) AND v_bucket.tokens >= 1 THEN
                 state.open_until := perimeter_private.closing_time(state, v_limits, moment);
                 v_events := array_append(v_events, perimeter_private.circuit_opened(state, v_limits));
             END IF;
-            v_room := perimeter_private.room_for(v_launch, v_rooms, state.budget_scopes);
+            v_rooms := perimeter_private.rooms_for(v_launch, v_rooms, state, moment);
+            v_room := v_rooms.tightest;
             v_refusal := perimeter_private.first_refusal(
                 v_launch, v_bucket, v_room, state.open_runs + v_admitted, v_runs, v_holds, state, v_limits, moment
             );
@@ -7666,7 +7770,7 @@ $$;
 -- >>> sql/60_admission/gates.sql
 -- The order of the gates, which is that of the table in docs/concepts.md. Each has its file in 30_gates.
 
--- The gates that come before the bucket. No launch's answer depends on another's, and shadow mode waives none.
+-- The gates that come before the bucket. Shadow mode waives none.
 CREATE OR REPLACE FUNCTION perimeter_private.screen(
     asked perimeter_private.launch,
     api_key perimeter_private.keys,
@@ -12045,10 +12149,22 @@ DECLARE
     'EXECUTE ON FUNCTION perimeter_private.anchored_start TO perimeter_service',
     'EXECUTE ON FUNCTION perimeter_private.balance TO perimeter_auditor',
     'EXECUTE ON FUNCTION perimeter_private.balance TO perimeter_service',
+    'EXECUTE ON FUNCTION perimeter_private.ceiling_of TO perimeter_auditor',
+    'EXECUTE ON FUNCTION perimeter_private.ceiling_of TO perimeter_service',
     'EXECUTE ON FUNCTION perimeter_private.clock TO perimeter_auditor',
     'EXECUTE ON FUNCTION perimeter_private.clock TO perimeter_service',
+    'EXECUTE ON FUNCTION perimeter_private.counter_of TO perimeter_auditor',
+    'EXECUTE ON FUNCTION perimeter_private.counter_of TO perimeter_service',
+    'EXECUTE ON FUNCTION perimeter_private.credit_of TO perimeter_auditor',
+    'EXECUTE ON FUNCTION perimeter_private.credit_of TO perimeter_service',
     'EXECUTE ON FUNCTION perimeter_private.first_moment TO perimeter_auditor',
     'EXECUTE ON FUNCTION perimeter_private.first_moment TO perimeter_service',
+    'EXECUTE ON FUNCTION perimeter_private.forgets_at TO perimeter_auditor',
+    'EXECUTE ON FUNCTION perimeter_private.forgets_at TO perimeter_service',
+    'EXECUTE ON FUNCTION perimeter_private.held_under TO perimeter_auditor',
+    'EXECUTE ON FUNCTION perimeter_private.held_under TO perimeter_service',
+    'EXECUTE ON FUNCTION perimeter_private.holds_of TO perimeter_auditor',
+    'EXECUTE ON FUNCTION perimeter_private.holds_of TO perimeter_service',
     'EXECUTE ON FUNCTION perimeter_private.in_unit TO perimeter_auditor',
     'EXECUTE ON FUNCTION perimeter_private.in_unit TO perimeter_service',
     'EXECUTE ON FUNCTION perimeter_private.is_wanted TO perimeter_auditor',
@@ -12065,6 +12181,10 @@ DECLARE
     'EXECUTE ON FUNCTION perimeter_private.planned_to_see_all TO pg_read_all_data',
     'EXECUTE ON FUNCTION perimeter_private.replacements TO perimeter_auditor',
     'EXECUTE ON FUNCTION perimeter_private.replacements TO perimeter_service',
+    'EXECUTE ON FUNCTION perimeter_private.replaces TO perimeter_auditor',
+    'EXECUTE ON FUNCTION perimeter_private.replaces TO perimeter_service',
+    'EXECUTE ON FUNCTION perimeter_private.room_under TO perimeter_auditor',
+    'EXECUTE ON FUNCTION perimeter_private.room_under TO perimeter_service',
     'EXECUTE ON FUNCTION perimeter_private.sees_all TO perimeter_auditor',
     'EXECUTE ON FUNCTION perimeter_private.sees_all TO perimeter_service',
     'EXECUTE ON FUNCTION perimeter_private.sees_all TO pg_read_all_data',
