@@ -4,6 +4,7 @@ Each key, such as a tenant, has one batch in flight. Whatever arrives meanwhile 
 grow with the load, and a call that finds its key idle waits for nothing.
 """
 
+import asyncio
 import math
 from collections import deque
 from collections.abc import Awaitable, Callable, Hashable, Sequence
@@ -13,7 +14,7 @@ from typing import Generic, TypeVar
 
 from pgperimeter._db._background import CANCELLED, Background
 from pgperimeter._db._scopes import PerLoop
-from pgperimeter._db._waiting import Outcome
+from pgperimeter._db._waiting import Outcome, resolve
 from pgperimeter.errors import BadArgument, IdempotencyConflict, InvalidKey, Unavailable, UnknownRun
 
 Key = TypeVar("Key", bound=Hashable)
@@ -21,6 +22,7 @@ Call = TypeVar("Call")
 Answer = TypeVar("Answer")
 
 MAX_WEIGHT = 2**20  # of a batch of several calls
+_LANE_SECONDS = 0.02
 
 
 class Ticket(Outcome[Answer], Generic[Call, Answer]):
@@ -31,6 +33,33 @@ class Ticket(Outcome[Answer], Generic[Call, Answer]):
         self.call = call
         self.since = monotonic()
         self.taken = False
+
+
+class _Lane(Generic[Call, Answer]):
+    """One key's calls. If it `lingers` it lasts a moment though empty, as a busy caller is soon back."""
+
+    def __init__(self, *, lingers: bool) -> None:
+        self.queue: deque[Ticket[Call, Answer]] = deque()
+        self.batch: list[Ticket[Call, Answer]] = []
+        self._is_young = lingers
+        self._loop = asyncio.get_running_loop()
+        self._roused: asyncio.Future[None] = self._loop.create_future()
+        if lingers:
+            self._loop.call_later(_LANE_SECONDS, self._grow_old)
+
+    def add(self, ticket: Ticket[Call, Answer]) -> None:
+        self.queue.append(ticket)
+        resolve(self._roused, None)
+
+    async def has_more(self) -> bool:
+        if self._is_young and not self.queue:
+            self._roused = self._loop.create_future()
+            await self._roused
+        return bool(self.queue)
+
+    def _grow_old(self) -> None:
+        self._is_young = False
+        resolve(self._roused, None)
 
 
 class Batcher(Generic[Key, Call, Answer]):
@@ -58,7 +87,7 @@ class Batcher(Generic[Key, Call, Answer]):
         self._max_waiting = max_waiting
         self._weigh = weigh
         self._faults = faults
-        self._queues: PerLoop[dict[Key, deque[Ticket[Call, Answer]]]] = PerLoop(dict)
+        self._lanes: PerLoop[dict[Key, _Lane[Call, Answer]]] = PerLoop(dict)
 
     async def submit(self, key: Key, ticket: Ticket[Call, Answer]) -> Answer:
         """Make one call, together with the key's others."""
@@ -80,24 +109,25 @@ class Batcher(Generic[Key, Call, Answer]):
         self._background.call(fail)
 
     def _enqueue(self, key: Key, ticket: Ticket[Call, Answer]) -> None:
-        queues = self._queues()
-        if key not in queues:
-            queues[key], batch = deque([ticket]), list[Ticket[Call, Answer]]()
-            self._background.spawn(self._serve, key, batch).then(partial(self._close_queue, key, batch))
-        elif len(queues[key]) < self._max_waiting:
-            queues[key].append(ticket)
+        lanes = self._lanes()
+        if key not in lanes:
+            # A caller may close its own loop as soon as it has its answer.
+            lanes[key] = _Lane(lingers=self._background.private)
+            self._background.spawn(self._serve, key, lanes[key]).then(partial(self._close_lane, key))
+        if len(lanes[key].queue) < self._max_waiting:
+            lanes[key].add(ticket)
         else:
             ticket.fail(Unavailable(f"{self._max_waiting} calls are already waiting"))
 
-    async def _serve(self, key: Key, batch: list[Ticket[Call, Answer]]) -> None:
-        queue = self._queues()[key]
-        while queue:
-            batch[:] = self._take(queue)
-            if batch:
-                await self._answer(key, batch)
+    async def _serve(self, key: Key, lane: _Lane[Call, Answer]) -> None:
+        while await lane.has_more():
+            lane.batch = self._take(lane.queue)
+            if lane.batch:
+                await self._answer(key, lane.batch)
 
-    def _close_queue(self, key: Key, last_batch: list[Ticket[Call, Answer]]) -> None:
-        for ticket in [*last_batch, *self._queues().pop(key)]:
+    def _close_lane(self, key: Key) -> None:
+        lane = self._lanes().pop(key)
+        for ticket in [*lane.batch, *lane.queue]:
             ticket.fail(CANCELLED)  # or else all of them have their answers
 
     def _take(self, queue: deque[Ticket[Call, Answer]]) -> list[Ticket[Call, Answer]]:

@@ -6,10 +6,8 @@ own pipeline would take a cursor for each statement, and could wait for ever on 
 Behind a pooler such as PgBouncer, nothing is prepared and nothing stays on the session.
 """
 
-import asyncio
 import math
 import os
-import select
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
@@ -20,7 +18,7 @@ from psycopg.pq import ConnStatus, ExecStatus
 from psycopg.pq.abc import PGresult
 
 from pgperimeter._db._driver import VERSION_QUERY, Params, Rows, check_version, numbered
-from pgperimeter._db._waiting import resolve
+from pgperimeter._db._socket import Socket
 
 _READ_COMMITTED = b"SET transaction_isolation = 'read committed'"  # lasts for one transaction
 _FOR_THE_SESSION = """
@@ -48,7 +46,7 @@ class Connection:
         self._patience = timeout + 1  # the server times out first, and its answer leaves no doubt
         self._owns_session = False
         self._prepared: dict[tuple[str, object], bytes] = {}
-        self.close = self._wire.finish
+        self._socket = Socket(self._wire)
 
     @classmethod
     async def open(cls, url: str, timeout: float) -> Self:
@@ -69,15 +67,12 @@ class Connection:
 
     def is_usable(self) -> bool:
         """Of an idle connection, which is readable only if the server has hung up."""
-        if self._wire.status == ConnStatus.BAD:
-            return False
-        if not hasattr(
-            select, "poll"
-        ):  # Windows. Elsewhere `select` fails in a process with many files open.
-            return not any(select.select([self._wire.socket], [], [], 0))
-        poller = select.poll()
-        poller.register(self._wire.socket, select.POLLIN)
-        return not poller.poll(0)
+        return self._wire.status != ConnStatus.BAD and not self._socket.is_readable()
+
+    def close(self) -> None:
+        """Hang up."""
+        self._socket.forget()
+        self._wire.finish()
 
     async def fetch(self, statement: Statement, settings: Mapping[str, str]) -> Rows:
         """Run a statement in a transaction of its own."""
@@ -119,34 +114,21 @@ class Connection:
         return preparing
 
     async def _receive(self) -> list[PGresult]:
+        wire, unsent = self._wire, self._wire.flush()
         results: list[PGresult] = []
         while True:
-            while (unsent := self._wire.flush()) or self._wire.is_busy():
-                if not await self._is_ready(or_writable=unsent > 0):
+            while unsent or wire.is_busy():
+                if not await self._socket.wait(self._patience, or_writable=unsent > 0):
                     raise psycopg.OperationalError(f"it said nothing for {self._patience:g} s")
-                self._wire.consume_input()
-            result = self._wire.get_result()
-            if self._wire.status == ConnStatus.BAD:
+                wire.consume_input()
+                unsent = unsent and wire.flush()
+            result = wire.get_result()
+            if wire.status == ConnStatus.BAD:
                 raise psycopg.OperationalError("the connection is lost")
             if result and result.status == ExecStatus.PIPELINE_SYNC:
                 return results
             if result:
                 results.append(result)
-
-    async def _is_ready(self, *, or_writable: bool) -> bool:
-        loop, socket = asyncio.get_running_loop(), self._wire.socket
-        ready: asyncio.Future[bool] = loop.create_future()
-        timer = loop.call_later(self._patience, resolve, ready, False)
-        loop.add_reader(socket, resolve, ready, True)
-        if or_writable:
-            loop.add_writer(socket, resolve, ready, True)
-        try:
-            return await ready
-        finally:
-            timer.cancel()
-            loop.remove_reader(socket)
-            if or_writable:
-                loop.remove_writer(socket)
 
     def _rows(self, result: PGresult) -> Rows:
         names = [(result.fname(column) or b"").decode() for column in range(result.nfields)]

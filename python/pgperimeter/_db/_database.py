@@ -65,10 +65,11 @@ class AsyncDatabase:
         """
         if connection is not None:
             return await self._on_callers(connection, sql, params)
-        given = {"tenant_id": None if prepare_as else tenant, "on_behalf_of": on_behalf_of}
-        settings = {
-            f"perimeter.{name}": values.text(name, it) for name, it in given.items() if it is not None
-        }
+        settings = {}
+        if tenant is not None and not prepare_as:
+            settings["perimeter.tenant_id"] = values.text("tenant_id", tenant)
+        if on_behalf_of is not None:
+            settings["perimeter.on_behalf_of"] = values.text("on_behalf_of", on_behalf_of)
         statement = Statement(sql, params or (), prepare_as)
         return await self.background.run(self._on_pool, statement, tenant, settings)
 
@@ -108,8 +109,11 @@ class AsyncDatabase:
         await self.background.drain(3 * self.timeout)
 
     async def _on_pool(self, statement: Statement, tenant: str | None, settings: dict[str, str]) -> Rows:
-        with translated():
+        try:
             return await self._pool().fetch(statement, tenant, settings)
+        except Exception:
+            with translated():  # only now, as a statement that succeeds should not pay for it
+                raise
 
     async def _on_callers(self, connection: Any, sql: str, params: Params | None) -> Rows:
         kind = psycopg.Connection if is_blocking() else psycopg.AsyncConnection

@@ -6,10 +6,12 @@ when a client must connect to book its last runs.
 
 import asyncio
 import selectors
+import socket
 import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import Context
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar, TypeVarTuple
 
@@ -84,6 +86,22 @@ class _PrivateLoop(asyncio.SelectorEventLoop):
         return super().run_in_executor(executor, func, *args)
 
 
+class _PrivateMailbox(Mailbox):
+    """It has a bell of its own, which takes the loop fewer steps to answer than `call_soon_threadsafe`."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        super().__init__(loop)
+        self._button, self._bell = socket.socketpair()
+        Context().run(loop.add_reader, self._bell, self._answer)
+
+    def _schedule(self) -> None:
+        self._button.send(b"\0")
+
+    def _answer(self) -> None:
+        self._bell.recv(64)
+        self._make_calls()
+
+
 def _run_for_good(loop: asyncio.AbstractEventLoop) -> None:
     while True:
         with suppress(KeyboardInterrupt, SystemExit):  # a job can get one as the result of its caller's work
@@ -91,9 +109,9 @@ def _run_for_good(loop: asyncio.AbstractEventLoop) -> None:
 
 
 def _start_private_loop() -> Mailbox:
-    loop = _PrivateLoop(_Selector())
-    threading.Thread(target=_run_for_good, args=[loop], name=ENGINE_THREAD, daemon=True).start()
-    return Mailbox(loop)
+    mailbox = _PrivateMailbox(_PrivateLoop(_Selector()))
+    threading.Thread(target=_run_for_good, args=[mailbox.loop], name=ENGINE_THREAD, daemon=True).start()
+    return mailbox
 
 
 private_mailbox = PerProcess(_start_private_loop)

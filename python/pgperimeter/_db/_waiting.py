@@ -28,10 +28,8 @@ _SIGNAL_SECONDS = 0.1
 
 _blocking = ContextVar("pgperimeter.blocking", default=False)
 
-
-def is_blocking() -> bool:
-    """Whether the caller is within `block`."""
-    return _blocking.get()
+is_blocking = _blocking.get
+"""Whether the caller is within `block`."""
 
 
 def block(work: Awaitable[T]) -> T:
@@ -92,8 +90,10 @@ class Mailbox:
                 raise
 
     def _schedule(self) -> None:
-        with suppress(RuntimeError):  # the loop is closed, so nobody waits there
+        try:
             self.loop.call_soon_threadsafe(self._make_calls, context=Context())
+        except RuntimeError:  # the loop is closed, so nobody waits there
+            return
 
     def _make_calls(self) -> None:
         self._is_woken = False

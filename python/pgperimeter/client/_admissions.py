@@ -3,17 +3,23 @@
 from collections.abc import Awaitable, Callable
 from typing import Protocol, TypeAlias
 
+import msgspec
+
 from pgperimeter._db import AnyConnection, AsyncDatabase, Batcher, Outcome, PerProcess, Ticket
 from pgperimeter.client._books import Books
 from pgperimeter.client._requests import Request, call, to_ending, weight
-from pgperimeter.client._results import Decision, Verdict, from_json
+from pgperimeter.client._results import Decision, Verdict
 from pgperimeter.errors import Unavailable
 
 Admission: TypeAlias = Ticket[Request, Decision]
 
-_DECISION = """
-admitted, run_id, reason, retry_after, held, replayed, detail::text, held_tokens, lease_seconds,
-user_id AS user, agent_id AS agent, tags::text"""
+# As JSON, which one call turns into a `Decision`, however a caller's connection loads each type.
+_DECISIONS = """
+SELECT to_json(decision)::text AS decision FROM (
+  SELECT admitted, run_id, reason, retry_after, held, replayed, detail, held_tokens, lease_seconds,
+    user_id AS user, agent_id AS agent, coalesce(tags, '{}') AS tags
+  FROM {call}) AS decision"""
+_read_decision = msgspec.json.Decoder(Decision).decode
 
 
 class Gate(Protocol):
@@ -102,14 +108,11 @@ class Admissions:
     ) -> list[Decision]:
         if connection is None:
             await self._books.catch_up(tenant)
-        statement = call(_DECISION, "admit", tenant, requests)
+        statement = call(_DECISIONS, "admit", tenant, requests)
         rows = await self._database.fetch(
             *statement, tenant=tenant, connection=connection, prepare_as="perimeter.admit"
         )
-        return [
-            Decision(detail=from_json(row.pop("detail")), tags=from_json(row.pop("tags")), **row)
-            for row in rows
-        ]
+        return [_read_decision(row["decision"]) for row in rows]
 
     def _abandon(
         self, tenant: str, requests: list[Request], decisions: Callable[[], Awaitable[list[Decision]]]

@@ -98,7 +98,7 @@ class Books:
     async def _finish(
         self, tenant: str, endings: list[Request], connection: AnyConnection | None = None
     ) -> list[bool]:
-        statement = call("answer", "finish", tenant, endings)
+        statement = call("SELECT answer FROM {call} AS answer", "finish", tenant, endings)
         rows = await self._database.fetch(
             *statement, tenant=tenant, connection=connection, prepare_as="perimeter.finish"
         )

@@ -19,14 +19,14 @@ _WITH_PAYLOADS = """(
   FROM jsonb_array_elements(%s) WITH ORDINALITY AS requests (request, n))"""
 
 
-def call(columns: str, function: str, tenant: str, requests: Sequence[Request]) -> tuple[str, list[object]]:
-    """The statement and parameters that give a row for each request."""
+def call(query: str, function: str, tenant: str, requests: Sequence[Request]) -> tuple[str, list[object]]:
+    """The statement and parameters that give a row for each request. `{call}` in `query` is the call."""
     if len(requests) == 1:
         names = "".join([f", {name} => %s" for name in requests[0]])
-        arguments = [_as_parameter(part) for part in requests[0].values()]
-        return f"SELECT {columns} FROM perimeter.{function}(%s{names}) AS answer", [tenant, *arguments]
+        arguments = map(_as_parameter, requests[0].values())
+        return query.replace("{call}", f"perimeter.{function}(%s{names})"), [tenant, *arguments]
     batch = _WITH_PAYLOADS if any("payload" in request for request in requests) else "%s"
-    sql = f"SELECT {columns} FROM perimeter.{function}_many(%s, {batch}) AS answer"
+    sql = query.replace("{call}", f"perimeter.{function}_many(%s, {batch})")
     return sql, [tenant, json.dumps(requests, ensure_ascii=False, default=str)]
 
 

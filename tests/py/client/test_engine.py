@@ -5,6 +5,7 @@ import subprocess
 import sys
 from decimal import Decimal
 
+import psycopg
 import pytest
 
 from pgperimeter import OverBudget, Perimeter, Unavailable
@@ -91,3 +92,24 @@ psycopg.connect(sys.argv[1]).execute('''SELECT pg_terminate_backend(pid, 60000) 
     WHERE usename = user AND datname = current_database() AND pid <> pg_backend_pid()''')"""
     subprocess.run([sys.executable, "-c", program, service_url.replace("127.0.0.1", "localhost")], check=True)
     assert books.endings() == [("cancelled", Decimal("0.01"))]
+
+
+def test_a_child_that_is_forked_straight_after_a_call_exits_in_silence(service_url, books):
+    program = """
+import os, sys, pgperimeter
+p = pgperimeter.Perimeter(sys.argv[1], timeout=60)
+p.admit("acme", "u1"), p.admit("acme", "u1")
+if os.fork():
+    os.wait()
+p.admit("acme", "u1")"""
+    command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", program, service_url]
+    assert subprocess.run(command, check=True, capture_output=True).stderr == b""
+    assert len(books.runs()) == 4
+
+
+def test_a_connection_that_is_cut_straight_after_a_call_costs_no_launch(p, service_url, books):
+    others = "FROM pg_stat_activity WHERE application_name = 'pgperimeter' AND datname = current_database()"
+    with psycopg.connect(service_url, autocommit=True) as other:
+        for _ in range(5):
+            assert p.admit("acme", "u1").admitted
+            assert other.execute(f"SELECT pg_terminate_backend(pid, 60000) {others}").fetchall() == [(True,)]

@@ -96,6 +96,13 @@ async def test_a_burst_of_tasks_counts_exactly_on_one_connection(redis_url):
     assert [verdict.allowed for verdict in verdicts] == [True] * 60 + [False] * 2940
 
 
+async def test_a_check_leaves_no_task_on_its_callers_loop(redis_url):
+    async with AsyncQuarantine(redis_url, deadline=PATIENT) as gate:
+        before = asyncio.all_tasks()
+        assert (await gate.check("acme", "a")).allowed
+        assert asyncio.all_tasks() == before
+
+
 async def test_a_blocked_event_loop_does_not_open_the_gate(redis_url):
     async with AsyncQuarantine(redis_url, deadline=1) as gate:
         check = asyncio.create_task(gate.check("acme", "a"))
