@@ -36,8 +36,8 @@ class Lease:
         self.decision = decision
         self.cost_so_far: Decimal | None = None
         """What a renewal reports."""
-        self.on_close: Callable[[], object] = partial(leases.background.call, self._cut)
-        """Ends the run when the client closes."""
+        self.on_close: Callable[[], object] | None = None
+        """Ends the run when the client closes. Without it, the run is stopped and cancelled."""
         self.loop: asyncio.AbstractEventLoop | None = None
         """The caller's, if the run is not to outlive that."""
         self._leases = leases
@@ -114,7 +114,7 @@ class Leases:
         """End the open runs, or those of one loop."""
         for lease in self.open().leases.copy():
             if loop in (None, lease.loop):
-                lease.on_close()
+                (lease.on_close or partial(self.background.call, lease._cut))()
 
     def _watch(self, runs: _Open) -> None:
         if runs.leases and (runs.watched_by is None or runs.watched_by.is_closed()):

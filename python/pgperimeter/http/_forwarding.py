@@ -107,8 +107,13 @@ def _passing(headers: Headers) -> Iterator[tuple[bytes, bytes]]:
     named = b",".join(value for name, value in headers if name == b"connection").lower()
     this_hop = {name.strip() for name in named.split(b",")}
     for name, value in headers:
-        if name not in this_hop and not _WITHHELD.fullmatch(name.replace(b"_", b"-")):
+        if name not in this_hop and not _is_withheld(name):
             yield name, value
+
+
+@lru_cache(256)
+def _is_withheld(name: bytes) -> bool:
+    return bool(_WITHHELD.fullmatch(name.replace(b"_", b"-")))
 
 
 def _joined(host: str, base: str, path: str) -> str:

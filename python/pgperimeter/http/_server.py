@@ -105,6 +105,7 @@ def _load(settings: Settings, stop_timeout: int) -> ASGIApp:
     logging.logThreads = logging.logMultiprocessing = False
     logging._srcfile = None
     gc.freeze()  # or every full collection would walk all the libraries, with requests waiting
+    gc.set_threshold(5000)  # calls in flight are objects enough to set off collections that find nothing
     return app
 
 

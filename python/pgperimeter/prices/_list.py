@@ -6,7 +6,8 @@ genai-prices is imported on first use, since it is optional and slow to load.
 from __future__ import annotations
 
 import re
-from functools import lru_cache
+from collections.abc import Callable
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from pgperimeter.errors import UnpricedModel
@@ -29,11 +30,16 @@ class Listing(NamedTuple):
 
 def snapshot() -> DataSnapshot:
     """genai-prices' list, as shipped or as last refreshed."""
+    return _source()()
+
+
+@cache
+def _source() -> Callable[[], DataSnapshot]:
     try:
         from genai_prices.data_snapshot import get_snapshot
     except ImportError:
         raise UnpricedModel("pricing needs pgperimeter's extra `prices` or `meter`") from None
-    return get_snapshot()
+    return get_snapshot
 
 
 def load_list() -> None:
@@ -64,6 +70,7 @@ def provider_of(seller: str | None) -> Provider | None:
     return next((each for each in snapshot().providers if each.id == seller), None)
 
 
+@lru_cache(1024)
 def bare(name: str) -> str:
     """A model's name without the resource path or ARN around it."""
     return _RESOURCE.sub("", name.lower())

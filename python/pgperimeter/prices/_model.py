@@ -125,7 +125,8 @@ class Model:
         rates: Rates = {}
         if self._list_price:
             rates["requests_kcount"] = facts.first(facts.SEARCH_MODELS, self._known_as)
-            rates |= vars(self._list_price.get_prices(at, terms if self._list_price.price_variants else None))
+            varies = any(each.when.items() <= terms.items() for each in self._list_price.price_variants or ())
+            rates |= vars(self._list_price.get_prices(at, terms if varies else None))  # terms cost a copy
         rates |= self.own_price.rates if self.own_price else {}
         if writes_long and rates.get("cache_write_mtok") and not rates.get("cache_write_1h_mtok"):
             rates["cache_write_1h_mtok"] = _times(rates["input_mtok"], facts.LONG_WRITE)

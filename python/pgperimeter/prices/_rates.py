@@ -29,11 +29,15 @@ def priced(rates: Rates, counts: Mapping[str, int]) -> "CalcPrice":
 
 def dearest(rates: Rates, inputs: int, outputs: int, may_use: Collection[str]) -> Decimal:
     """Every token at the dearest rate that its side may have, in the first tier or the one reached."""
-    from genai_prices.types import calc_unit_price
+    from genai_prices.types import TieredPrices, calc_unit_price
 
     cost = calc_unit_price(rates.get("requests_kcount"), 1, inputs, 1000)
     for names, count in zip(_sides(tuple(rates), frozenset(may_use)), (inputs, outputs), strict=True):
-        costs = [calc_unit_price(rates[name], count, tier, 10**6) for name in names for tier in (0, inputs)]
+        costs = [
+            calc_unit_price(rates[name], count, tier, 10**6)
+            for name in names
+            for tier in ((0, inputs) if isinstance(rates[name], TieredPrices) else (0,))
+        ]
         cost += max(costs, default=0)
     return cost
 

@@ -9,11 +9,9 @@ from genai_prices.data_snapshot import get_snapshot
 
 from pgperimeter.prices._rates import priced
 
-PARTS = [
-    f"{kind}_tokens"
-    for kind in "cache_read cache_write cache_write_1h cache_audio_read input_audio input_image".split()
-    + "output_audio output_image output_reasoning".split()
-] + ["web_searches", "storage_searches"]
+KINDS = ["cache_read", "cache_write", "cache_write_1h", "cache_audio_read", "input_audio", "input_image"]
+KINDS += ["output_audio", "output_image", "output_reasoning"]
+PARTS = [f"{kind}_tokens" for kind in KINDS] + ["web_searches", "storage_searches"]
 
 
 def test_every_kind_of_listed_price_gives_what_genai_prices_gives():
