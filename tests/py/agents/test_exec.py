@@ -139,12 +139,15 @@ def test_a_call_that_the_child_leaves_behind_is_booked_at_its_true_cost(configur
 
 
 def test_the_child_has_the_terminal_and_hears_ctrl_c_once(configured):
+    # It has no handler, which Python would not run for a signal that came between a prompt and its read.
     script = """
 import signal, sys
-heard = []
-signal.signal(signal.SIGINT, lambda *_: heard.append(print("Interrupted", flush=True)))
-input("Ready")
-sys.exit(10 * len(heard) + sys.stdin.isatty())
+signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+print("Ready", flush=True)
+signal.sigwait({signal.SIGINT})
+input("Interrupted")
+heard = 1 + bool(signal.sigtimedwait({signal.SIGINT}, 0.5))
+sys.exit(10 * heard + sys.stdin.isatty())
 """
     master, terminal = pty.openpty()
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal)

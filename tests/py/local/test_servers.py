@@ -13,13 +13,14 @@ import redis
 from pgperimeter.local import LocalPostgres, LocalRedis, LocalServerError
 
 HOLDS_SERVERS = """
-import sys
+import select, sys
 from pgperimeter.local import LocalPostgres, LocalRedis
 servers = LocalPostgres(durable=False), LocalRedis(durable=False)
 for server in servers:
     server.start()
 print(*(f"{server.pid}={server.data_dir}" for server in servers), flush=True)
-sys.stdin.read()
+while not any(select.select([sys.stdin], [], [], 0.1)):  # a signal just before a wait does not end it
+    pass
 """
 
 

@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from math import inf
 from typing import NoReturn
 
 import click
@@ -47,7 +48,7 @@ class Child:
             raise kind(f"{command[0]}: {error.strerror}") from None
         for early in self._early:
             self._process.send_signal(early)
-        self._process.wait()
+        self._process.wait(inf)  # which polls, so a signal that came just before the wait is passed on too
 
     def exit_likewise(self) -> NoReturn:
         """End with its status, or as a shell reports a signal."""
