@@ -4,6 +4,7 @@ RETURNS perimeter_private.states LANGUAGE plpgsql AS $$
 DECLARE
     v_locked record;
     v_is_moving boolean;
+    v_timeout text := current_setting('idle_in_transaction_session_timeout');
 BEGIN
     -- As one value: a locking query prepares each of its columns twice, at every call.
     SELECT s AS state INTO v_locked FROM perimeter_private.states AS s
@@ -19,8 +20,8 @@ BEGIN
         RETURN perimeter_private.locked_state(of_tenant);
     END IF;
     -- A caller that goes idle before it commits would stall the tenant, and even its suspension.
-    IF current_setting('idle_in_transaction_session_timeout') = '0' THEN
-        PERFORM set_config('idle_in_transaction_session_timeout', '30s', true);
+    IF v_timeout = '0' THEN
+        v_timeout := set_config('idle_in_transaction_session_timeout', '30s', true);
     END IF;
     RETURN v_locked.state;
 END;

@@ -13,7 +13,7 @@ CREATE OR REPLACE FUNCTION perimeter_private.read_room(
 RETURNS perimeter_private.room LANGUAGE plpgsql AS $$
 DECLARE
     v_budgets perimeter_private.budgets[] := ARRAY(
-        SELECT b FROM perimeter_private.budgets_of(state.tenant_id, scope, subject) AS b
+        SELECT b FROM perimeter_private.budgets_over(state.tenant_id, scope, subject) AS b
     );
     v_budget perimeter_private.budgets;
     v_holds perimeter_private.subtotal;
@@ -61,8 +61,10 @@ END;
 $$;
 
 -- `rooms` with the subjects of this launch, and with the least that they and its parent have left as `tightest`.
+-- A launch that is alone is spared keeping its subjects.
 CREATE OR REPLACE FUNCTION perimeter_private.rooms_for(
-    launch perimeter_private.launch, rooms perimeter_private.rooms, state perimeter_private.states, moment timestamptz
+    launch perimeter_private.launch, rooms perimeter_private.rooms, state perimeter_private.states, moment timestamptz,
+    is_batch boolean
 )
 RETURNS perimeter_private.rooms LANGUAGE plpgsql AS $$
 DECLARE
@@ -77,14 +79,18 @@ BEGIN
     FOREACH v_scope IN ARRAY state.budget_scopes LOOP
         v_subject := perimeter_private.subject_of(v_scope, launch);
         CONTINUE WHEN v_subject IS NULL;
-        v_name := v_scope || ' ' || v_subject;
-        v_place := array_position(rooms.subjects, v_name);
-        IF v_place IS NULL THEN
-            v_room := perimeter_private.read_room(state, v_scope, v_subject, moment);
-            rooms.subjects := array_append(rooms.subjects, v_name);
-            rooms.room := array_append(rooms.room, v_room);
-        ELSE
+        IF is_batch THEN
+            v_name := v_scope || ' ' || v_subject;
+            v_place := array_position(rooms.subjects, v_name);
+        END IF;
+        IF v_place IS NOT NULL THEN
             v_room := rooms.room[v_place];
+        ELSE
+            v_room := perimeter_private.read_room(state, v_scope, v_subject, moment);
+            IF is_batch THEN
+                rooms.subjects := array_append(rooms.subjects, v_name);
+                rooms.room := array_append(rooms.room, v_room);
+            END IF;
         END IF;
         IF launch.ancestors IS NOT NULL THEN
             v_room.cost := CASE WHEN perimeter_private.needs_money(launch, v_scope) THEN v_room.cost END;

@@ -2,10 +2,16 @@
 -- any number of open runs or subjects. OFFSET and LIMIT keep it so, whatever the planner believes of a table's size.
 
 -- The budgets that count a subject's spend: those for each in its scope, and its own.
-CREATE OR REPLACE FUNCTION perimeter_private.budgets_of(of_tenant text, of_scope text, of_subject text)
+CREATE OR REPLACE FUNCTION perimeter_private.budgets_over(of_tenant text, of_scope text, of_subject text)
 RETURNS SETOF perimeter_private.budgets LANGUAGE sql STABLE AS $$
     SELECT * FROM perimeter_private.budgets AS b
-    WHERE b.tenant_id = of_tenant AND b.scope = of_scope AND b.subject = ANY (ARRAY['', of_subject]) OFFSET 0
+    WHERE b.tenant_id = of_tenant AND b.scope = of_scope AND b.subject = ANY (ARRAY['', of_subject])
+$$;
+
+-- The same, for a query that joins them.
+CREATE OR REPLACE FUNCTION perimeter_private.budgets_of(of_tenant text, of_scope text, of_subject text)
+RETURNS SETOF perimeter_private.budgets LANGUAGE sql STABLE AS $$
+    SELECT * FROM perimeter_private.budgets_over(of_tenant, of_scope, of_subject) OFFSET 0
 $$;
 
 CREATE OR REPLACE FUNCTION perimeter_private.budget_counted_by(of_tenant text, of_counter text)

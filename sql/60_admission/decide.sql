@@ -15,7 +15,7 @@ BEGIN
         EXIT WHEN (state.next_expiry <= moment) IS NOT TRUE;
         v_rooms := null;
         FOREACH v_launch IN ARRAY launches LOOP
-            v_rooms := perimeter_private.rooms_for(v_launch, v_rooms, state, moment);
+            v_rooms := perimeter_private.rooms_for(v_launch, v_rooms, state, moment, is_batch => true);
         END LOOP;
         EXIT WHEN (state.open_runs + cardinality(launches) > limits.max_open_runs) IS NOT TRUE AND NOT EXISTS (
             SELECT FROM unnest(v_rooms.room) AS r, (
@@ -38,9 +38,11 @@ CREATE OR REPLACE FUNCTION perimeter_private.decide(
 RETURNS perimeter.decision[] LANGUAGE plpgsql AS $$
 DECLARE
     v_limits perimeter_private.tenants := perimeter_private.limits_of(state);
+    v_is_batch boolean := cardinality(launches) > 1;
     v_key perimeter_private.keys;
     v_decisions perimeter.decision[];
-    -- What the batch has left. A user's bucket is at its place in v_users.
+    -- What the batch has left. A user's bucket is at its place in v_users: here as it was read, and in
+    -- v_used_buckets once a token is taken.
     v_users text[];
     v_buckets perimeter_private.buckets[];
     v_rooms perimeter_private.rooms;
@@ -75,16 +77,20 @@ BEGIN
         IF v_launch.screened THEN
             v_place := array_position(v_users, v_launch.user_id);
             IF v_place IS NULL THEN
-                v_users := array_append(v_users, v_launch.user_id);
-                v_place := cardinality(v_users);
-                v_buckets[v_place] := perimeter_private.read_bucket(v_limits, v_launch.user_id, moment);
+                v_bucket := perimeter_private.read_bucket(v_limits, v_launch.user_id, moment);
+                v_place := v_i;
+                IF v_is_batch THEN
+                    v_users[v_place] := v_launch.user_id;
+                    v_buckets[v_place] := v_bucket;
+                END IF;
+            ELSE
+                v_bucket := coalesce(v_used_buckets[v_place], v_buckets[v_place]);
             END IF;
-            v_bucket := v_buckets[v_place];
             IF perimeter_private.trips(state, v_limits, moment) AND v_bucket.tokens >= 1 THEN
                 state.open_until := perimeter_private.closing_time(state, v_limits, moment);
                 v_events := array_append(v_events, perimeter_private.circuit_opened(state, v_limits));
             END IF;
-            v_rooms := perimeter_private.rooms_for(v_launch, v_rooms, state, moment);
+            v_rooms := perimeter_private.rooms_for(v_launch, v_rooms, state, moment, v_is_batch);
             v_room := v_rooms.tightest;
             v_refusal := perimeter_private.first_refusal(
                 v_launch, v_bucket, v_room, state.open_runs + v_admitted, v_runs, v_holds, state, v_limits, moment
@@ -136,7 +142,6 @@ BEGIN
 
         IF v_launch.screened AND v_bucket.tokens >= 1 THEN
             v_bucket.tokens := v_bucket.tokens - 1;
-            v_buckets[v_place] := v_bucket;
             v_used_buckets[v_place] := v_bucket;
         END IF;
         IF v_refusal.reason = 'looping' THEN

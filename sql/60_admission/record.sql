@@ -128,8 +128,7 @@ BEGIN
     INSERT INTO perimeter_private.runs SELECT * FROM unnest(runs);
     INSERT INTO perimeter_private.buckets SELECT * FROM unnest(buckets) AS b WHERE b.user_id IS NOT NULL
     ON CONFLICT (tenant_id, user_id) DO UPDATE SET tokens = excluded.tokens, refilled_at = excluded.refilled_at;
-    state := perimeter_private.add_holds(state, holds);
     state.next_sweep := perimeter_private.sweep_time(state.next_sweep, moment);
-    RETURN perimeter_private.seal_all(state, moment, events);
+    RETURN perimeter_private.seal_all(perimeter_private.add_holds(state, holds), moment, events);
 END;
 $$;

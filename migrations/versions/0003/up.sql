@@ -2430,6 +2430,7 @@ RETURNS perimeter_private.states LANGUAGE plpgsql AS $$
 DECLARE
     v_locked record;
     v_is_moving boolean;
+    v_timeout text := current_setting('idle_in_transaction_session_timeout');
 BEGIN
     -- As one value: a locking query prepares each of its columns twice, at every call.
     SELECT s AS state INTO v_locked FROM perimeter_private.states AS s
@@ -2445,8 +2446,8 @@ BEGIN
         RETURN perimeter_private.locked_state(of_tenant);
     END IF;
     -- A caller that goes idle before it commits would stall the tenant, and even its suspension.
-    IF current_setting('idle_in_transaction_session_timeout') = '0' THEN
-        PERFORM set_config('idle_in_transaction_session_timeout', '30s', true);
+    IF v_timeout = '0' THEN
+        v_timeout := set_config('idle_in_transaction_session_timeout', '30s', true);
     END IF;
     RETURN v_locked.state;
 END;
@@ -3901,7 +3902,7 @@ CREATE OR REPLACE FUNCTION perimeter_private.read_room(
 RETURNS perimeter_private.room LANGUAGE plpgsql AS $$
 DECLARE
     v_budgets perimeter_private.budgets[] := ARRAY(
-        SELECT b FROM perimeter_private.budgets_of(state.tenant_id, scope, subject) AS b
+        SELECT b FROM perimeter_private.budgets_over(state.tenant_id, scope, subject) AS b
     );
     v_budget perimeter_private.budgets;
     v_holds perimeter_private.subtotal;
@@ -3949,8 +3950,10 @@ END;
 $$;
 
 -- `rooms` with the subjects of this launch, and with the least that they and its parent have left as `tightest`.
+-- A launch that is alone is spared keeping its subjects.
 CREATE OR REPLACE FUNCTION perimeter_private.rooms_for(
-    launch perimeter_private.launch, rooms perimeter_private.rooms, state perimeter_private.states, moment timestamptz
+    launch perimeter_private.launch, rooms perimeter_private.rooms, state perimeter_private.states, moment timestamptz,
+    is_batch boolean
 )
 RETURNS perimeter_private.rooms LANGUAGE plpgsql AS $$
 DECLARE
@@ -3965,14 +3968,18 @@ BEGIN
     FOREACH v_scope IN ARRAY state.budget_scopes LOOP
         v_subject := perimeter_private.subject_of(v_scope, launch);
         CONTINUE WHEN v_subject IS NULL;
-        v_name := v_scope || ' ' || v_subject;
-        v_place := array_position(rooms.subjects, v_name);
-        IF v_place IS NULL THEN
-            v_room := perimeter_private.read_room(state, v_scope, v_subject, moment);
-            rooms.subjects := array_append(rooms.subjects, v_name);
-            rooms.room := array_append(rooms.room, v_room);
-        ELSE
+        IF is_batch THEN
+            v_name := v_scope || ' ' || v_subject;
+            v_place := array_position(rooms.subjects, v_name);
+        END IF;
+        IF v_place IS NOT NULL THEN
             v_room := rooms.room[v_place];
+        ELSE
+            v_room := perimeter_private.read_room(state, v_scope, v_subject, moment);
+            IF is_batch THEN
+                rooms.subjects := array_append(rooms.subjects, v_name);
+                rooms.room := array_append(rooms.room, v_room);
+            END IF;
         END IF;
         IF launch.ancestors IS NOT NULL THEN
             v_room.cost := CASE WHEN perimeter_private.needs_money(launch, v_scope) THEN v_room.cost END;
@@ -5446,10 +5453,16 @@ GRANT EXECUTE ON FUNCTION perimeter.drop_budget TO perimeter_admin;
 -- any number of open runs or subjects. OFFSET and LIMIT keep it so, whatever the planner believes of a table's size.
 
 -- The budgets that count a subject's spend: those for each in its scope, and its own.
-CREATE OR REPLACE FUNCTION perimeter_private.budgets_of(of_tenant text, of_scope text, of_subject text)
+CREATE OR REPLACE FUNCTION perimeter_private.budgets_over(of_tenant text, of_scope text, of_subject text)
 RETURNS SETOF perimeter_private.budgets LANGUAGE sql STABLE AS $$
     SELECT * FROM perimeter_private.budgets AS b
-    WHERE b.tenant_id = of_tenant AND b.scope = of_scope AND b.subject = ANY (ARRAY['', of_subject]) OFFSET 0
+    WHERE b.tenant_id = of_tenant AND b.scope = of_scope AND b.subject = ANY (ARRAY['', of_subject])
+$$;
+
+-- The same, for a query that joins them.
+CREATE OR REPLACE FUNCTION perimeter_private.budgets_of(of_tenant text, of_scope text, of_subject text)
+RETURNS SETOF perimeter_private.budgets LANGUAGE sql STABLE AS $$
+    SELECT * FROM perimeter_private.budgets_over(of_tenant, of_scope, of_subject) OFFSET 0
 $$;
 
 CREATE OR REPLACE FUNCTION perimeter_private.budget_counted_by(of_tenant text, of_counter text)
@@ -7627,7 +7640,7 @@ BEGIN
         EXIT WHEN (state.next_expiry <= moment) IS NOT TRUE;
         v_rooms := null;
         FOREACH v_launch IN ARRAY launches LOOP
-            v_rooms := perimeter_private.rooms_for(v_launch, v_rooms, state, moment);
+            v_rooms := perimeter_private.rooms_for(v_launch, v_rooms, state, moment, is_batch => true);
         END LOOP;
         EXIT WHEN (state.open_runs + cardinality(launches) > limits.max_open_runs) IS NOT TRUE AND NOT EXISTS (
             SELECT FROM unnest(v_rooms.room) AS r, (
@@ -7650,9 +7663,11 @@ CREATE OR REPLACE FUNCTION perimeter_private.decide(
 RETURNS perimeter.decision[] LANGUAGE plpgsql AS $$
 DECLARE
     v_limits perimeter_private.tenants := perimeter_private.limits_of(state);
+    v_is_batch boolean := cardinality(launches) > 1;
     v_key perimeter_private.keys;
     v_decisions perimeter.decision[];
-    -- What the batch has left. A user's bucket is at its place in v_users.
+    -- What the batch has left. A user's bucket is at its place in v_users: here as it was read, and in
+    -- v_used_buckets once a token is taken.
     v_users text[];
     v_buckets perimeter_private.buckets[];
     v_rooms perimeter_private.rooms;
@@ -7687,16 +7702,20 @@ BEGIN
         IF v_launch.screened THEN
             v_place := array_position(v_users, v_launch.user_id);
             IF v_place IS NULL THEN
-                v_users := array_append(v_users, v_launch.user_id);
-                v_place := cardinality(v_users);
-                v_buckets[v_place] := perimeter_private.read_bucket(v_limits, v_launch.user_id, moment);
+                v_bucket := perimeter_private.read_bucket(v_limits, v_launch.user_id, moment);
+                v_place := v_i;
+                IF v_is_batch THEN
+                    v_users[v_place] := v_launch.user_id;
+                    v_buckets[v_place] := v_bucket;
+                END IF;
+            ELSE
+                v_bucket := coalesce(v_used_buckets[v_place], v_buckets[v_place]);
             END IF;
-            v_bucket := v_buckets[v_place];
             IF perimeter_private.trips(state, v_limits, moment) AND v_bucket.tokens >= 1 THEN
                 state.open_until := perimeter_private.closing_time(state, v_limits, moment);
                 v_events := array_append(v_events, perimeter_private.circuit_opened(state, v_limits));
             END IF;
-            v_rooms := perimeter_private.rooms_for(v_launch, v_rooms, state, moment);
+            v_rooms := perimeter_private.rooms_for(v_launch, v_rooms, state, moment, v_is_batch);
             v_room := v_rooms.tightest;
             v_refusal := perimeter_private.first_refusal(
                 v_launch, v_bucket, v_room, state.open_runs + v_admitted, v_runs, v_holds, state, v_limits, moment
@@ -7748,7 +7767,6 @@ BEGIN
 
         IF v_launch.screened AND v_bucket.tokens >= 1 THEN
             v_bucket.tokens := v_bucket.tokens - 1;
-            v_buckets[v_place] := v_bucket;
             v_used_buckets[v_place] := v_bucket;
         END IF;
         IF v_refusal.reason = 'looping' THEN
@@ -7998,9 +8016,8 @@ BEGIN
     INSERT INTO perimeter_private.runs SELECT * FROM unnest(runs);
     INSERT INTO perimeter_private.buckets SELECT * FROM unnest(buckets) AS b WHERE b.user_id IS NOT NULL
     ON CONFLICT (tenant_id, user_id) DO UPDATE SET tokens = excluded.tokens, refilled_at = excluded.refilled_at;
-    state := perimeter_private.add_holds(state, holds);
     state.next_sweep := perimeter_private.sweep_time(state.next_sweep, moment);
-    RETURN perimeter_private.seal_all(state, moment, events);
+    RETURN perimeter_private.seal_all(perimeter_private.add_holds(state, holds), moment, events);
 END;
 $$;
 
