@@ -21,9 +21,12 @@ from pgperimeter._db._driver import VERSION_QUERY, Params, Rows, check_version, 
 from pgperimeter._db._socket import Socket
 
 _READ_COMMITTED = b"SET transaction_isolation = 'read committed'"  # lasts for one transaction
+# The last two are what the schema's functions would otherwise change, and change back, at every call.
 _FOR_THE_SESSION = """
 SELECT set_config('statement_timeout', %s, false),
-  set_config('default_transaction_isolation', 'read committed', false)"""
+  set_config('default_transaction_isolation', 'read committed', false),
+  set_config('search_path', 'pg_catalog, pg_temp', false),
+  set_config('idle_in_transaction_session_timeout', '30s', false)"""
 _MOST_PREPARED = 100
 
 

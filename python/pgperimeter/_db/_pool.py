@@ -1,7 +1,6 @@
 """One event loop's connections, and how tenants share them."""
 
 import asyncio
-from contextlib import suppress
 from time import monotonic
 from weakref import WeakValueDictionary, ref
 
@@ -9,6 +8,7 @@ import psycopg
 
 from pgperimeter._db._connection import Connection, Statement
 from pgperimeter._db._driver import Rows
+from pgperimeter._db._places import Places
 from pgperimeter.errors import Unavailable
 
 _BRIEF_LOCK_WAIT = "50ms"
@@ -29,17 +29,15 @@ class Pool:
         self._is_closed = False
         self._idle: list[Connection] = []
         self._kept: set[Connection] = set()  # those that go back to `_idle` after a statement
-        self._places = asyncio.Semaphore(size)
-        self._lock_waits = asyncio.Semaphore(size // 3)
-        self._shares: WeakValueDictionary[str | None, asyncio.Semaphore] = WeakValueDictionary()
-        self._newest_share: asyncio.Semaphore | None = (
-            None  # kept, as the next call is likely its tenant's too
-        )
+        self._places = Places(size)
+        self._lock_waits = Places(size // 3)
+        self._shares: WeakValueDictionary[str | None, Places] = WeakValueDictionary()
+        self._newest_share: Places | None = None  # kept, as the next call is likely its tenant's too
 
     async def fetch(self, statement: Statement, tenant: str | None, settings: dict[str, str]) -> Rows:
         """Run a statement in a transaction of its own, with these settings."""
         deadline, share = monotonic() + self._timeout, self._share(tenant)
-        if not await _acquire(share, self._timeout):
+        if not await share.take(self._timeout):
             raise self._no_connection()
         try:
             return await self._outwait_locks(statement, settings, deadline)
@@ -52,17 +50,17 @@ class Pool:
         for connection in list(self._kept):
             self._retire(connection)
 
-    def _share(self, tenant: str | None) -> asyncio.Semaphore:
+    def _share(self, tenant: str | None) -> Places:
         share = self._shares.get(tenant)
         if share is None:
             size = self._size if tenant is None else max(1, self._size // 3)
-            share = self._newest_share = self._shares[tenant] = asyncio.Semaphore(size)
+            share = self._newest_share = self._shares[tenant] = Places(size)
         return share
 
     async def _outwait_locks(self, statement: Statement, settings: dict[str, str], deadline: float) -> Rows:
         """A statement with no place among the lock waits gives way if it meets a lock, and tries again."""
         pause = 0.0
-        while not await _acquire(self._lock_waits, pause):
+        while not await self._lock_waits.take(pause):
             try:
                 return await self._attempt(statement, settings | {"lock_timeout": _BRIEF_LOCK_WAIT}, deadline)
             except psycopg.errors.LockNotAvailable:
@@ -75,7 +73,7 @@ class Pool:
             self._lock_waits.release()
 
     async def _attempt(self, statement: Statement, settings: dict[str, str], deadline: float) -> Rows:
-        if not await _acquire(self._places, deadline - monotonic()):
+        if not await self._places.take(deadline - monotonic()):
             raise self._no_connection()
         try:
             connection = await self._connection()
@@ -114,13 +112,3 @@ class Pool:
 def _retire(pool: ref[Pool], connection: ref[Connection]) -> None:
     if (its_pool := pool()) and (old := connection()):
         its_pool._retire(old)
-
-
-async def _acquire(places: asyncio.Semaphore, seconds: float) -> bool:
-    if not places.locked():
-        return await places.acquire()
-    if seconds > 0:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                return await places.acquire()
-    return False

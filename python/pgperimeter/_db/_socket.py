@@ -2,6 +2,7 @@
 
 import asyncio
 import select
+from collections.abc import Callable
 from time import monotonic
 
 from psycopg.pq.abc import PGconn
@@ -21,14 +22,8 @@ class Socket:
         self._ready: asyncio.Future[bool] = self._loop.create_future()
         self._deadline = 0.0
         self._next_tick: asyncio.TimerHandle | None = None
-
-    def is_readable(self) -> bool:
-        """At this moment."""
-        if not hasattr(select, "poll"):  # Windows. Elsewhere `select` fails if many files are open.
-            return any(select.select([self._number], [], [], 0))
-        poller = select.poll()
-        poller.register(self._number, select.POLLIN)
-        return bool(poller.poll(0))
+        self.is_readable = _look_at(self._number)
+        """Whether it is, at this moment."""
 
     async def wait(self, seconds: float, *, or_writable: bool) -> bool:
         """Whether it became readable in time. It may have been read since."""
@@ -64,3 +59,11 @@ class Socket:
             self.forget()
         else:
             self._next_tick = self._loop.call_later(_TICK_SECONDS, self._tick)
+
+
+def _look_at(number: int) -> Callable[[], bool]:
+    if not hasattr(select, "poll"):  # Windows. Elsewhere `select` fails if many files are open.
+        return lambda: any(select.select([number], [], [], 0))
+    poller = select.poll()
+    poller.register(number, select.POLLIN)
+    return lambda: bool(poller.poll(0))

@@ -15,7 +15,7 @@ from contextlib import suppress
 from contextvars import Context, ContextVar, copy_context
 from functools import partial, wraps
 from math import inf
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, cast
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from pgperimeter._db._scopes import PerLoop
 from pgperimeter.errors import PerimeterError, Unavailable
@@ -39,7 +39,8 @@ def block(work: Awaitable[T]) -> T:
     try:
         context.run(next, work.__await__())
     except StopIteration as returned:
-        return cast(T, returned.value)
+        value: T = returned.value
+        return value
     raise RuntimeError("blocking code awaited something that needs an event loop")
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any, Literal, TypeAlias
 from uuid import UUID
 
@@ -22,12 +23,17 @@ _WITH_PAYLOADS = """(
 def call(query: str, function: str, tenant: str, requests: Sequence[Request]) -> tuple[str, list[object]]:
     """The statement and parameters that give a row for each request. `{call}` in `query` is the call."""
     if len(requests) == 1:
-        names = "".join([f", {name} => %s" for name in requests[0]])
-        arguments = map(_as_parameter, requests[0].values())
-        return query.replace("{call}", f"perimeter.{function}(%s{names})"), [tenant, *arguments]
+        arguments = [part if type(part) is str else _as_parameter(part) for part in requests[0].values()]
+        return _call_of_one(query, function, *requests[0]), [tenant, *arguments]
     batch = _WITH_PAYLOADS if any("payload" in request for request in requests) else "%s"
     sql = query.replace("{call}", f"perimeter.{function}_many(%s, {batch})")
     return sql, [tenant, json.dumps(requests, ensure_ascii=False, default=str)]
+
+
+@lru_cache(256)
+def _call_of_one(query: str, function: str, *names: str) -> str:
+    arguments = "".join(f", {name} => %s" for name in names)
+    return query.replace("{call}", f"perimeter.{function}(%s{arguments})")
 
 
 def _as_parameter(part: object) -> object:
