@@ -82,8 +82,8 @@ class Link:
     def _evaluate(self, call: Call) -> Any:
         client: Any = self._connected()
         route = {}
-        if isinstance(client, redis.RedisCluster):  # given the node, it neither sleeps nor tries again
-            route["target_nodes"] = client.get_node_from_key(call.key)  # type: ignore[no-untyped-call]
+        if not isinstance(client, redis.Redis):  # given the node, a cluster neither sleeps nor tries again
+            route["target_nodes"] = client.get_node_from_key(call.key)
         try:
             return client.execute_command(*call.command, **route)
         except exceptions.NoScriptError:

@@ -22,7 +22,8 @@ class Script:
         self._digest = sha1(self._source, usedforsecurity=False).hexdigest()
 
     def __call__(self, keys: list[bytes], *arguments: Argument) -> Call:
-        return Call(keys[0], self._source, ("EVALSHA", self._digest, len(keys), *keys, *arguments))
+        given = [b"%d" % each if isinstance(each, int) else each for each in arguments]  # once, if it is kept
+        return Call(keys[0], self._source, ("EVALSHA", self._digest, len(keys), *keys, *given))
 
 
 _NOW = """

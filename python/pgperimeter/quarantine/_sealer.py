@@ -17,7 +17,10 @@ MOST_WAITING = 10_000  # for each tenant
 _BATCH = 1000
 _SEAL = "SELECT perimeter.seal_refusals(%s, %s)"
 _HAS_WRITTEN = "SELECT pg_current_xact_id_if_assigned() IS NOT NULL"
-_GATHER_SECONDS = 0.02  # between a flood's transactions, so that it takes few commits from other tenants
+# A pause between a flood's transactions, so that it takes few commits from other tenants. It grows with the
+# flood, since a mild one that was gathered would hold them up with bursts of answers.
+_PAUSE_SECONDS_EACH = 0.001
+_LONGEST_PAUSE_SECONDS = 0.02
 _PATIENCE_SECONDS = 10.0
 _PATIENCE_IN_OUTAGE_SECONDS = 0.5
 # The tenant is locked or being moved. Nothing was sealed, so another try cannot seal a refusal twice.
@@ -50,12 +53,12 @@ class Sealer:
     async def _send(self, tenant: str, refusals: list[Refusal]) -> list[None]:
         await self._database.persist(partial(self._attempt, tenant, refusals))
         if 1 < len(refusals) < _BATCH:
-            await sleep(_GATHER_SECONDS)
+            await sleep(min(len(refusals) * _PAUSE_SECONDS_EACH, _LONGEST_PAUSE_SECONDS))
         return [None] * len(refusals)
 
     async def _attempt(self, tenant: str, refusals: list[Refusal]) -> None:
         try:
-            await self._database.fetch(_SEAL, [tenant, json.dumps(refusals)])
+            await self._database.fetch(_SEAL, [tenant, json.dumps(refusals)], prepare_as="perimeter.seal")
         except PerimeterError as error:
             if isinstance(error, Unavailable) and getattr(error.__cause__, "sqlstate", None) in _BUSY:
                 raise
