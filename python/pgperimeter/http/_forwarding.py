@@ -23,6 +23,7 @@ _BETWEEN = re.compile(
 _ALWAYS_V1 = ("api.anthropic.com", "api.openai.com", "api.mistral.ai", "api.x.ai")
 
 _KEY_HEADERS = (b"x-api-key", b"authorization", b"api-key", b"x-goog-api-key")
+_NOT_MEANT = (b"text/plain", b"application/x-www-form-urlencoded")  # as `curl -d` calls any body
 _SIGNED_BY = re.compile(rb"AWS4-\S+ Credential=([^/,]+)")
 _NOT_ASKED = re.compile(rb"(?i)(api[-_]?|subscription-)?key|(access|oauth)_token|\$.*|userProject|x-amz-.*")
 _WITHHELD = re.compile(
@@ -83,14 +84,13 @@ def _target(base_url: str, method: str, path: str, query: bytes) -> httpx2.URL:
         raise Problem(400, "The query is not valid in a URL") from None
 
 
-def asked_headers(headers: Headers, key: bytes) -> httpx2.Headers:
-    """Those of a caller's headers that the provider gets."""
-    kept = httpx2.Headers(
-        [(name, value) for name, value in _passing(headers) if name != b"content-length" and key not in value]
-    )
-    if kept.get("content-type", "text/plain").startswith(("text/plain", "application/x-www-form-urlencoded")):
-        kept["content-type"] = "application/json"  # whatever `curl -d` calls it
-    return kept
+def asked_headers(headers: Headers, key: bytes, url: httpx2.URL) -> list[tuple[bytes, bytes]]:
+    """Those of a caller's headers that the provider at `url` gets."""
+    kept = [(name, value) for name, value in _passing(headers) if key not in value]
+    if dict(kept).get(b"content-type", b"text/plain").startswith(_NOT_MEANT):
+        kept = [pair for pair in kept if pair[0] != b"content-type"]
+        kept.append((b"content-type", b"application/json"))
+    return [(b"host", url.netloc), *kept]
 
 
 def shown_headers(response: httpx2.Response, upstream: Upstream | None) -> list[tuple[bytes, bytes]]:

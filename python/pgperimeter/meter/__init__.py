@@ -16,6 +16,7 @@ from pgperimeter.meter._payer import Payer, bill_to
 from pgperimeter.meter._pipe import STALL_SECONDS
 from pgperimeter.meter._refusal import LIMITED, RUN_ID, error_reply
 from pgperimeter.meter._relay import Relay
+from pgperimeter.meter._request import request_of
 from pgperimeter.meter._transport import AsyncMeter, Meter
 from pgperimeter.meter._wires import shape_at
 
@@ -41,6 +42,7 @@ __all__ = [
     "error_reply",
     "inflate",
     "instrument",
+    "request_of",
     "shape_at",
     "why_unmetered",
 ]

@@ -24,6 +24,7 @@ from pgperimeter.meter._reading import Learned, Reading
 from pgperimeter.meter._receipt import Background, receipt_for
 from pgperimeter.meter._refusal import Unmeterable
 from pgperimeter.meter._reply import Reply
+from pgperimeter.meter._request import with_body
 from pgperimeter.meter._wires import wire_at
 from pgperimeter.meter._wires.base import model_name, size_of
 from pgperimeter.meter._wires.dialects import dialect_of
@@ -35,7 +36,6 @@ from pgperimeter.prices import NO_PRICES, Prices, find_model, seller_at
 __all__ = ["Background", "Call", "Hold", "Memory", "Stored", "named_by"]
 
 _MOST_MODELS = 16
-_OF_THE_BODY = ("content-length", "content-encoding", "transfer-encoding", "content-md5", "content-digest")
 
 
 class Call:
@@ -141,7 +141,7 @@ class Call:
         self._wire.unskip()
         if not (asked := self._wire.counter()):
             return None
-        request = self._with(asked[0], encoded(asked[1]))
+        request = with_body(self._request, encoded(asked[1]), asked[0])
         request.headers.pop("idempotency-key", None)  # which is the call's own
         request.headers["accept"] = "application/json"
         return request
@@ -160,7 +160,7 @@ class Call:
         self._held = self._choice.within(cost, tokens)
         self.limited = self._choice.write(self._held.limits)
         self._wire.prepare()
-        return self._with(self._request.url, self._wire.encode()) if self._wire.is_changed else self._request
+        return with_body(self._request, self._wire.encode()) if self._wire.is_changed else self._request
 
     def begin(self, status: int, headers: Mapping[str, str]) -> None:
         """Take the head of the reply."""
@@ -236,15 +236,6 @@ class Call:
     def _weigh(self) -> None:
         self._choice = Choice(self._worst, self._options.output_limit(self.model))
         self.whole, self.least, self.floor = self._choice.whole, self._choice.least, self._choice.floor
-
-    def _with(self, url: httpx2.URL, content: bytes) -> httpx2.Request:
-        request = self._request
-        headers = [
-            (name, value) for name, value in request.headers.raw if name.decode().lower() not in _OF_THE_BODY
-        ]
-        return httpx2.Request(
-            request.method, url, headers=headers, content=content, extensions=request.extensions
-        )
 
     def _conclude(self, reply: Reply, *, is_end: bool = False) -> bytes:
         """Remember a whole reply's size, and make an error of one that stopped at the meter's limit."""

@@ -3,6 +3,7 @@
 import httpx2
 
 from pgperimeter.errors import BadArgument
+from pgperimeter.meter._request import with_body
 
 ENCODINGS = ("identity", "gzip", "deflate", "zstd")
 
@@ -27,10 +28,4 @@ def inflated(request: httpx2.Request) -> httpx2.Request:
     """The same request, uncompressed."""
     if "content-encoding" not in request.headers:
         return request
-    headers = request.headers.copy()
-    content = inflate(request.content, headers.pop("content-encoding"), _LARGEST_BYTES)
-    for name in ("content-length", "transfer-encoding"):
-        headers.pop(name, None)
-    return httpx2.Request(
-        request.method, request.url, headers=headers, content=content, extensions=request.extensions
-    )
+    return with_body(request, inflate(request.content, request.headers["content-encoding"], _LARGEST_BYTES))

@@ -87,7 +87,7 @@ class Input:
         pictures = end.pictures - start.pictures + self._found.linked_pictures
         stored = sum(self._for(model, size or 0) for size in self._sizes[start.included :])
         media = end.media - start.media + (self._searched if start.digest else 0)
-        return end.text - start.text + media + pictures * picture_tokens(model) + stored
+        return end.text - start.text + media + (pictures and pictures * picture_tokens(model)) + stored
 
     def _for(self, model: Model, tokens: int) -> int:
         """Another model may take half as many tokens again for the same text."""

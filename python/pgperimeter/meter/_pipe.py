@@ -10,6 +10,7 @@ import httpx2
 from pgperimeter._db import Outcome, block
 
 STALL_SECONDS = 30  # a caller that takes nothing from a full pipe for so long has left
+_MOMENT_SECONDS = 0.001
 
 
 class Pipe:
@@ -42,6 +43,13 @@ class Pipe:
                 self.leave()
         self._add(data)
 
+    async def hand_over(self, data: bytes) -> None:
+        """Add bytes, and give the caller a moment to take them: it cannot run while the engine does."""
+        if data and not self.has_left:
+            self._room = Outcome()
+            self._add(data)
+            await self._room.wait(_MOMENT_SECONDS)
+
     def close(self, last: bytes = b"", error: Exception | None = None) -> None:
         """End the reply, with an error if it is not whole."""
         if not self._is_closed:
@@ -53,7 +61,7 @@ class Pipe:
         """All that has come, or nothing at the end."""
         began = monotonic()
         while True:
-            arrival = self._arrival = Outcome[None]()
+            arrival = self._arrival = Outcome()
             was_closed = self._is_closed
             if data := b"".join([self._chunks.popleft() for _ in range(len(self._chunks))]):
                 self._taken += len(data)

@@ -1,7 +1,7 @@
 """One request on its way to a provider, and the reply on its way back."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterable, Awaitable, Callable
 from contextlib import suppress
 from time import monotonic
 
@@ -90,8 +90,11 @@ class Relay:
         gathered, most_gathered = bytearray(), self._begin(upstream)
         if not most_gathered:
             self._answer(upstream, None)
-        async for data in upstream.aiter_bytes():
+        is_first = not most_gathered
+        async for data in _plain(upstream):
             self._pipe.note_life()
+            if is_first:
+                is_first, data = False, await self._hand_over_first(data)
             gathered += await self._read(data)
             if self._reply.done or len(gathered) > most_gathered or self._pipe.has_left:
                 self._answer(upstream, None)
@@ -104,6 +107,12 @@ class Relay:
         if self._note and upstream.is_success:
             await self._note(bytes(gathered))
         self._answer(upstream, bytes(gathered))
+
+    async def _hand_over_first(self, data: bytes) -> bytes:
+        """Pass a stream's first event on, before those that came with it are read. Returns them."""
+        event, end, rest = data.partition(b"\n\n")
+        await self._pipe.hand_over(await self._read(event + end))
+        return rest
 
     def _answer(self, upstream: httpx2.Response, content: bytes | None) -> None:
         if self._reply.done:
@@ -155,3 +164,9 @@ class Relay:
         failure = error if isinstance(error, Exception) else httpx2.ReadError("The call was cut off")
         self._reply.fail(failure)
         self._pipe.close(error=failure)
+
+
+def _plain(reply: httpx2.Response) -> AsyncIterable[bytes]:
+    """Its body, decompressed. httpx2 would take each event through three more generators for nothing."""
+    assert isinstance(reply.stream, httpx2.AsyncByteStream)
+    return reply.aiter_bytes() if "content-encoding" in reply.headers else reply.stream

@@ -34,15 +34,11 @@ class Reply:
         self.output_bytes = 0
         self._wire, self._headers, self._guards_limit = wire, headers, guards_limit
         self._frames = wire.framing(headers.get("content-type", "").lower()) if self.is_success else Frames()
+        self.is_stream = self._frames.is_stream
         self._calls = sha256()
         self._is_mid_event = False
         self._withheld = bytearray()
         self._bill: Bill | None = None  # as of the last event
-
-    @property
-    def is_stream(self) -> bool:
-        """Whether it comes as events."""
-        return self._frames.is_stream
 
     @property
     def calls(self) -> str:
@@ -102,8 +98,10 @@ class Reply:
             return
         with suppress(*_MALFORMED):
             self.known = wire.merge(self.known, event)
-        texts = [text for text in wire.output(event) if isinstance(text, str)]
-        self.has_output |= bool(texts)
-        self.output_bytes += sum(len(text.encode(errors="replace")) for text in texts)
-        self.has_last_usage = wire.has_last_usage(event) or (self.has_last_usage and not any(texts))
+        for text in wire.output(event):
+            if isinstance(text, str):
+                self.has_output = True
+                self.has_last_usage &= not text
+                self.output_bytes += len(text.encode(errors="replace"))
+        self.has_last_usage |= wire.has_last_usage(event)
         self.is_over |= wire.is_last(event)

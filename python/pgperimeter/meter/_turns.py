@@ -157,9 +157,11 @@ class Admission:
 
     async def _ask(self, *, tentative: bool) -> Lease:
         call, meets_gate, self._is_first_try = self._call, self._is_first_try, False
-        holds = {"max": call.whole, "min": call.least} | (
-            {"floor": call.floor} if self._takes_the_rest else {}
-        )
+        holds = {"max": call.whole}
+        if self._takes_the_rest:
+            holds |= {"min": call.least, "floor": call.floor}
+        elif call.least != call.whole:
+            holds["min"] = call.least
         request = self._launch | {"tentative": tentative}
         for name, hold in holds.items():
             request |= {f"{name}_cost": hold.cost, f"{name}_tokens": hold.tokens}

@@ -21,6 +21,7 @@ _TIER_PATHS = (
     ("usageMetadata", "serviceTier"),
     ("usageMetadata", "trafficType"),
 )
+_TELLING = frozenset(["usage", "performanceConfig", *_TERMS, *(path[0] for path in _TIER_PATHS)])
 
 
 class Bill(NamedTuple):
@@ -106,6 +107,8 @@ def bill_of(
 
 def terms_of(data: Json) -> dict[str, str]:
     """The tier, speed and region that a request asks for, or that a reply was served under."""
+    if _TELLING.isdisjoint(data):
+        return {}
     told = {name: dig(data, "usage", name) or data.get(name) for name in _TERMS}
     told["speed"] = told["speed"] or dig(data, "performanceConfig", "latency")  # Bedrock's
     tiers = (dig(data, *path) for path in _TIER_PATHS)

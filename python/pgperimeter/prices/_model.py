@@ -8,12 +8,12 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from decimal import Context, Decimal, localcontext
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from pgperimeter.errors import UnpricedModel
 from pgperimeter.prices import _facts as facts
-from pgperimeter.prices._list import bare, look_up, seller_at
+from pgperimeter.prices._list import bare, look_up, seller_at, snapshot
 from pgperimeter.prices._own import NO_PRICES, OwnPrice, Prices, own_price
 from pgperimeter.prices._rates import Rates, dearest, priced
 from pgperimeter.prices._tools import most_fee
@@ -152,7 +152,18 @@ def find_model(
 
     Raises `UnpricedModel` if neither the user nor the list has a price for it.
     """
-    own, at = own_price(name, stored), seller_at(url, provider)
+    if (own := own_price(name, stored)) or any(stored):
+        return _model(name, provider, url, own, stored)
+    return _listed_model(name, provider, url, snapshot().timestamp)
+
+
+@lru_cache(1024)
+def _listed_model(name: str, provider: str | None, url: str | None, edition: object) -> Model:
+    return _model(name, provider, url, None, NO_PRICES)
+
+
+def _model(name: str, provider: str | None, url: str | None, own: OwnPrice | None, stored: Prices) -> Model:
+    at = seller_at(url, provider)
     seller, listed = look_up(own.like if own and own.like else name, at)
     if own and own.like and not listed:
         listed = look_up(own.like, None).entry

@@ -27,7 +27,7 @@ _reading: ContextVar[Json | None] = ContextVar("reading", default=None)
 
 def merge_event(reply: Json, event: Json) -> Json:
     """A streamed reply as far as it is known, once one more event has arrived. Usage is a running total."""
-    if isinstance(whole := event.get("response") or event.get("message"), Mapping):
+    if (whole := event.get("response") or event.get("message")) is not None and isinstance(whole, Mapping):
         return whole
     if event.get("type") == "message_delta" and isinstance(event.get("usage"), Mapping):
         ending = {name: dig(event, "delta", name) for name in ("stop_reason", "stop_details")}

@@ -1,6 +1,7 @@
 """Whom calls in the process are billed to, and what may go unbilled."""
 
 import asyncio
+import json
 import threading
 from decimal import Decimal
 
@@ -52,6 +53,25 @@ def test_a_provider_may_be_silent_for_an_hour_whatever_the_callers_timeout(p, te
     with p.http_client(transport=httpx2.MockTransport(answer)) as client, bill_to(tenant.name, "u1"):
         client.post("http://127.0.0.1/v1/responses", json={"model": "gpt-4o", "input": "Hi"}, timeout=600)
     assert waits == [3600]
+
+
+@pytest.mark.parametrize("end", [b"\n\n", b"\r\n\r\n"])
+@pytest.mark.parametrize("first", [0, 9, 60, 1000])
+def test_a_stream_is_whole_and_booked_however_much_of_it_comes_first(p, tenant, end, first):
+    usage = {"prompt_tokens": 10, "completion_tokens": 100}
+    events = [{"choices": [{"delta": {"content": "data: 1"}}]}, {"choices": [], "usage": usage}]
+    text = b"".join(b"data: " + data.encode() + end for data in [*map(json.dumps, events), "[DONE]"])
+
+    def answer(request):
+        pieces = iter([text[:first], text[first:]])
+        return httpx2.Response(200, headers={"content-type": "text/event-stream"}, content=pieces)
+
+    asked = {"model": "gpt-4o", "messages": [], "max_tokens": 100, "stream": True}
+    asked["stream_options"] = {"include_usage": True}
+    with p.http_client(transport=httpx2.MockTransport(answer)) as client, bill_to(tenant.name, "u1"):
+        assert client.post("http://127.0.0.1/v1/chat/completions", json=asked).content == text
+    [run] = ended(tenant)
+    assert (run["status"], run["cost"]) == ("succeeded", Decimal("0.001025"))
 
 
 @pytest.mark.parametrize(

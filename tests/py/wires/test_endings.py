@@ -47,6 +47,12 @@ def test_a_tier_that_was_only_possible_is_not_booked():
     assert booked(CHAT, completion(1000, 100), service_tier="auto").cost == Decimal("0.0035")
 
 
+@pytest.mark.parametrize("odd", ["\ud83d", float("nan"), 10**30])
+def test_usage_is_read_beside_a_value_that_strict_json_lacks(odd):
+    reply = completion(1000, 100, choices=[], odd=odd)
+    assert booked(CHAT, reply)[:2] == booked(CHAT, [reply])[:2] == ("succeeded", Decimal("0.0035"))
+
+
 def test_a_later_zero_does_not_undo_the_input():
     last = {"type": "message_delta", "usage": {"input_tokens": 0, "output_tokens": 100}}
     ending = booked(MESSAGES, [START, last, {"type": "message_stop"}])

@@ -25,6 +25,7 @@ from pgperimeter.meter import (
     Relay,
     error_reply,
     inflate,
+    request_of,
     shape_at,
     why_unmetered,
 )
@@ -98,8 +99,8 @@ class _ProxiedCall:
         relay = None
         try:
             content = await self._body(key, payer)
-            headers = _forwarding.asked_headers(scope["headers"], credential)
-            request = httpx2.Request(scope["method"], url, headers=headers, content=content)
+            headers = _forwarding.asked_headers(scope["headers"], credential, url)
+            request = request_of(scope["method"], url, headers, content)
             async with _until_caller_leaves(self._receive):
                 relay = await edge.upstreams.metering.start(request, payer, edge.upstreams.way_to(self._name))
                 if relay.run_id:
@@ -177,8 +178,9 @@ class _ProxiedCall:
         if whole is not None:
             await self._send({"type": f"{kind}.body", "body": whole})
             return
+        assert isinstance(response.stream, httpx2.AsyncByteStream)
         try:
-            async for data in response.aiter_raw():
+            async for data in response.stream:
                 async with asyncio.timeout(STALL_SECONDS):
                     await self._send({"type": f"{kind}.body", "body": data, "more_body": True})
         except (httpx2.RequestError, TimeoutError) as error:

@@ -16,7 +16,7 @@ _SUBAGENT = (b"x-claude-code-agent-id", b"thread-id")
 
 async def key_of(edge: Edge, offered: Iterable[bytes]) -> tuple[Key, bytes]:
     """The first live key among those offered, and its text. A client may send a stale one beside it."""
-    failure: Exception = unauthenticated()
+    failure: Exception | None = None
     for credential in offered:
         try:
             key = await edge.keys.find(digest_of(credential))
@@ -26,7 +26,7 @@ async def key_of(edge: Edge, offered: Iterable[bytes]) -> tuple[Key, bytes]:
             if key.role not in ("agent", "service"):
                 raise Problem(403, "This needs an agent or service key")
             return key, credential
-    raise failure
+    raise failure or unauthenticated()
 
 
 def payer_of(key: Key, headers: Mapping[bytes, bytes]) -> Payer:

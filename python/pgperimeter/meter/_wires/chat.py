@@ -145,7 +145,8 @@ class Chat(Routed):
 
     def _is_old_azure(self) -> bool:
         """Azure's search over the caller's data, and its early versions, refuse fields that came later."""
-        return bool(self.body.get("data_sources")) or "2" < self.url.params.get("api-version", "") < "2024-09"
+        version = self.url.params.get("api-version", "") if self.url.query else ""
+        return bool(self.body.get("data_sources")) or "2" < version < "2024-09"
 
 
 def _reasons(event: Json) -> list[object]:

@@ -18,7 +18,7 @@ _ENDS = 2**16
 
 _BASE64 = re.compile(rb"(?<![A-Za-z0-9+/])([A-Za-z0-9+/]{8})[A-Za-z0-9+/]{1000,}")
 _BLANK_LINE = re.compile(rb"\r\n\r\n|\n\n|\r\r")
-_DATA = re.compile(rb"(?:^|(?<=[\r\n]))data: ?([^\r\n]*)")
+_DATA = re.compile(rb"data(?<![^\r\n]data): ?([^\r\n]*)")  # the word first, as `re` finds that quickly
 # Within a JSON string these quotes would be escaped.
 _FIRST = "id|object|type|model|status|service_tier|incomplete_details"
 _LAST = ("usage", "tool_usage", "usageMetadata")

@@ -60,7 +60,7 @@ def encoded(value: object) -> bytes:
 def object_in(text: bytes | bytearray) -> Json:
     """A provider's JSON object, or an empty one if it sent something else."""
     try:
-        found = json.loads(text)
+        found = _decoded(text)
     except (ValueError, RecursionError):
         return {}
     return found if isinstance(found, dict) else {}
@@ -120,6 +120,13 @@ def amount(holder: Mapping[str, object], name: str) -> Decimal:
         if 0 <= (value := Decimal(str(holder[name]))) < 10**9:
             return value
     raise BadArgument(f"{name} must be given an amount, such as 0.50")
+
+
+def _decoded(text: bytes | bytearray) -> object:
+    try:
+        return msgspec.json.decode(text)
+    except (msgspec.DecodeError, ValueError):  # half of a surrogate pair, or a NaN, must not hide the usage
+        return json.loads(text)
 
 
 def _check_size(content: bytes, values: int) -> None:
