@@ -45,7 +45,7 @@ def _as_parameter(part: object) -> object:
 
 def weight(request: Request) -> int:
     """About how many characters a request adds to its batch."""
-    return sum([len(str(part)) for part in request.values()])
+    return sum(map(len, map(str, request.values())))
 
 
 def to_ending(

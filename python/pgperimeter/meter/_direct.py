@@ -15,7 +15,7 @@ from pgperimeter._db import PerLoop, at_loop_end
 _PIECE_BYTES = 2**20
 _LONGEST_HEADER = 2**16
 _IDLE_SECONDS = 4  # some servers hang up after five, and a call that is sent just then may have been billed
-_FRAMING = ("content-length", "transfer-encoding", "expect")
+_FRAMING = (b"content-length", b"transfer-encoding", b"expect")
 
 # The first that fits. A call that met one of the first four was never sent, and so is free.
 _ERRORS: dict[type[Exception], type[httpx2.TransportError]] = {
@@ -35,7 +35,12 @@ class Direct(httpx2.AsyncBaseTransport):
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         url, content, timeout = request.url, request.content, request.extensions["timeout"]
-        headers = [pair for pair in request.headers.multi_items() if pair[0] not in _FRAMING]
+        encoding = request.headers.encoding
+        headers = [
+            (name.lower().decode(encoding), value.decode(encoding))
+            for name, value in request.headers.raw
+            if name.lower() not in _FRAMING
+        ]
         if content:
             headers.append(("content-length", str(len(content))))
         try:

@@ -56,6 +56,8 @@ class Options:
 
     def output_limit(self, model: str) -> int | None:
         """The operator's limit for a request that has none: by its model, or else the longest pattern."""
+        if self.max_output_tokens is None:
+            return None
         limits = self._limits
         patterns = [model] if model in limits else [name for name in limits if fnmatchcase(model, name)]
         return limits[max(patterns, key=len)] if patterns else None

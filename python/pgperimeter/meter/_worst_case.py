@@ -76,7 +76,7 @@ class WorstCase:
         """Every model that may answer does, and each uses all that it may."""
         cost, inputs, outputs, context = Decimal(0), 0, 0, 0
         uses = [self.uses_of(tool, limits.uses) for tool in self.found.tools]
-        results = self._results(uses)
+        results = self._results(uses) if uses else []
         with localcontext(EXACT):
             for attempt in self.attempts:
                 model = self.models[attempt.model]

@@ -61,10 +61,10 @@ class Chat(Routed):
             yield "call", {name: value for name, value in call.items() if name in _CALL_FIELDS}
 
     def limit(self) -> int | None:
-        return max(whole(self.body, name) or 0 for name in _LIMITS) or None
+        return max([whole(self.body, name) or 0 for name in _LIMITS if name in self.body], default=0) or None
 
     def choices(self) -> int:
-        return max(whole(self.body, name) or 1 for name in ("n", "best_of"))
+        return max(whole(self.body, "n") or 1, whole(self.body, "best_of") or 1)
 
     def counter(self) -> tuple[httpx2.URL, Json] | None:
         """OpenAI counts only responses, but a file or a picture takes the same tokens in either format."""
