@@ -21,12 +21,12 @@ from pgperimeter._db._driver import VERSION_QUERY, Params, Rows, check_version, 
 from pgperimeter._db._socket import Socket
 
 _READ_COMMITTED = b"SET transaction_isolation = 'read committed'"  # lasts for one transaction
-# The last two are what the schema's functions would otherwise change, and change back, at every call.
+# The last two spare the schema's functions a change at every call. The session never idles in a transaction.
 _FOR_THE_SESSION = """
 SELECT set_config('statement_timeout', %s, false),
   set_config('default_transaction_isolation', 'read committed', false),
   set_config('search_path', 'pg_catalog, pg_temp', false),
-  set_config('idle_in_transaction_session_timeout', '30s', false)"""
+  set_config('idle_in_transaction_session_timeout', %s, false)"""
 _MOST_PREPARED = 100
 
 
@@ -61,7 +61,7 @@ class Connection:
         try:
             check_version(server := await self.fetch(Statement(VERSION_QUERY), {}))
             if server[0]["pid"] == self._wire.backend_pid:  # a pooler greets its clients with a made-up one
-                await self.fetch(Statement(_FOR_THE_SESSION, [self._timeout_ms]), {})
+                await self.fetch(Statement(_FOR_THE_SESSION, [self._timeout_ms] * 2), {})
                 self._owns_session = True
         except BaseException:
             self.close()

@@ -1,4 +1,4 @@
-"""Requests whose bodies are in hand. httpx2 takes twice as long to make one from its `content`."""
+"""Requests whose bodies are in hand. Given `content`, httpx2 would go over the headers many times."""
 
 from collections.abc import Iterable
 
