@@ -1,5 +1,6 @@
 """What the servers need from this machine: an account, directories and a port."""
 
+import errno
 import os
 import pwd
 import random
@@ -53,9 +54,30 @@ def port_is_free(port: int) -> bool:
 def free_port() -> int:
     """A free port below the ephemeral range, where no outgoing connection can take it during a restart.
 
+    For about a minute no other call gives it, in any process, so its server need not start at once.
     Redis Cluster also listens 10000 higher, so that port must be free too.
     """
     while True:
         port = random.SystemRandom().randrange(12000, 22000)
-        if port_is_free(port) and port_is_free(port + 10000):
+        if port_is_free(port + 10000) and _reserve(port):
             return port
+
+
+def _reserve(port: int) -> bool:
+    """Leave a closed connection waiting on the port, unless anything at all is on it.
+
+    While it is in TIME_WAIT, only a socket with SO_REUSEADDR can be bound there. Servers set that before
+    they bind; this sets it after.
+    """
+    with socket.socket() as listener:
+        try:
+            listener.bind((LOOPBACK, port))
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE:
+                raise
+            return False
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.listen()
+        with socket.create_connection((LOOPBACK, port)):
+            listener.accept()[0].close()  # the end that closes first is the one that waits
+    return True
