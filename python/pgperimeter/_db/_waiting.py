@@ -165,7 +165,7 @@ class Outcome(Generic[T]):
             callback()
 
     def _block_for(self, seconds: float) -> None:
-        if sys.is_finalizing() or threading.current_thread().name == ENGINE_THREAD:
+        if sys.is_finalizing() or _is_engine():
             return  # the garbage collector is calling, and the engine cannot run meanwhile
         pending, deadline = threading.Lock(), time.monotonic() + seconds
         pending.acquire()
@@ -183,7 +183,8 @@ class Outcome(Generic[T]):
             if threading.get_ident() == thread and not mailbox.loop.is_closed():
                 wake()
             else:
-                mailbox.put(wake)
+                # Woken at a batch's first answer, callers would come back in smaller batches.
+                mailbox.put(wake, gather=_is_engine())
 
         self.then(callback)
         timer = None if seconds is None else mailbox.loop.call_later(seconds, wake)
@@ -195,6 +196,10 @@ class Outcome(Generic[T]):
             if not self.done:
                 with suppress(ValueError):
                     self._callbacks.remove(callback)
+
+
+def _is_engine() -> bool:
+    return threading.current_thread().name == ENGINE_THREAD
 
 
 def resolve(future: asyncio.Future[T], value: T) -> None:

@@ -1,4 +1,5 @@
 import asyncio
+import sys
 from decimal import Decimal
 from uuid import uuid4
 
@@ -16,6 +17,14 @@ async def watched(proxy):
         yield client
 
 
+@pytest.fixture
+def hasty_threads():
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    yield
+    sys.setswitchinterval(usual)
+
+
 def together(*calls):
     return asyncio.gather(*calls, return_exceptions=True)
 
@@ -27,6 +36,15 @@ async def test_concurrent_launches_share_calls_and_each_gets_its_own_decision(wa
     assert [decision.admitted for decision in decisions] == [True] * 1200 + [False] * 300
     users = {run.run_id: run.user_id for run in books.runs()}
     assert [users[decision.run_id] for decision in decisions] == [f"u{n}" for n in range(1500)]
+
+
+async def test_callers_that_are_answered_together_come_back_together(watched, proxy, hasty_threads):
+    async def launch_often(user):
+        for _ in range(5):
+            await watched.admit("acme", user)
+
+    await asyncio.gather(*(launch_often(f"u{n}") for n in range(500)))
+    assert proxy.count(b"perimeter.admit") == 5
 
 
 async def test_a_batch_is_bounded_in_size(watched, proxy):
