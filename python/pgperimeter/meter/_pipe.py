@@ -28,6 +28,7 @@ class Pipe:
         self._heard_at = monotonic()
         self._arrival: Outcome[None] = Outcome()
         self._room: Outcome[None] = Outcome()
+        self._wants_more: Outcome[None] = Outcome()
 
     def note_life(self) -> None:
         """The provider has sent something, so the caller's timeout begins again."""
@@ -44,11 +45,11 @@ class Pipe:
         self._add(data)
 
     async def hand_over(self, data: bytes) -> None:
-        """Add bytes, and give the caller a moment to take them: it cannot run while the engine does."""
+        """Add bytes, and give the caller a moment to use them: it cannot run while the engine does."""
         if data and not self.has_left:
-            self._room = Outcome()
+            self._wants_more = Outcome()
             self._add(data)
-            await self._room.wait(_MOMENT_SECONDS)
+            await self._wants_more.wait(_MOMENT_SECONDS)
 
     def close(self, last: bytes = b"", error: Exception | None = None) -> None:
         """End the reply, with an error if it is not whole."""
@@ -71,6 +72,7 @@ class Pipe:
                 raise self._error
             if was_closed:
                 return b""
+            self._wants_more.set(None)
             await self.wait_for(arrival, began)
 
     async def wait_for(self, outcome: Outcome[None] | Outcome[httpx2.Response], since: float) -> None:
