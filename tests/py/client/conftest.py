@@ -1,3 +1,4 @@
+import sys
 from contextlib import ExitStack
 
 import pytest
@@ -6,6 +7,14 @@ from pgperimeter import AsyncPerimeter, Perimeter
 
 from .helpers import PATIENCE, Books, awaited_perimeter
 from .proxy import Proxy
+
+
+@pytest.fixture
+def eager_switching():
+    before = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    yield
+    sys.setswitchinterval(before)
 
 
 @pytest.fixture

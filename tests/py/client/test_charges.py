@@ -1,7 +1,6 @@
 """Each charge is booked once, whoever makes it and whenever."""
 
 import asyncio
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from decimal import Decimal
@@ -15,14 +14,6 @@ from .helpers import PATIENCE, connected, wait_for
 
 RESPONSE = {"model": "gpt-4o", "usage": {"prompt_tokens": 1000, "completion_tokens": 100}}
 UNPRICED = {"model": "unheard-of"}
-
-
-@pytest.fixture
-def eager_switching():
-    before = sys.getswitchinterval()
-    sys.setswitchinterval(1e-5)
-    yield
-    sys.setswitchinterval(before)
 
 
 def test_threads_that_charge_one_run_all_count(p, books, eager_switching):

@@ -1,5 +1,4 @@
 import asyncio
-import sys
 from decimal import Decimal
 from uuid import uuid4
 
@@ -17,14 +16,6 @@ async def watched(proxy):
         yield client
 
 
-@pytest.fixture
-def hasty_threads():
-    usual = sys.getswitchinterval()
-    sys.setswitchinterval(1e-6)
-    yield
-    sys.setswitchinterval(usual)
-
-
 def together(*calls):
     return asyncio.gather(*calls, return_exceptions=True)
 
@@ -38,7 +29,7 @@ async def test_concurrent_launches_share_calls_and_each_gets_its_own_decision(wa
     assert [users[decision.run_id] for decision in decisions] == [f"u{n}" for n in range(1500)]
 
 
-async def test_callers_that_are_answered_together_come_back_together(watched, proxy, hasty_threads):
+async def test_callers_that_are_answered_together_come_back_together(watched, proxy, eager_switching):
     async def launch_often(user):
         for _ in range(5):
             await watched.admit("acme", user)
