@@ -7,8 +7,8 @@ wherever the directory says it is, and removing any other copy.
 
 import time
 import uuid
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, ExitStack, closing
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -59,8 +59,7 @@ def move_tenant(url: str, tenant: str, target: str, on_step: Callable[[str], Non
         conninfos = read_shards(router)
         if target not in conninfos:
             raise NotFound(f"there is no shard {target}: choose from {', '.join(conninfos)}")
-        if not value(router, "SELECT pg_try_advisory_lock(hashtextextended('move ' || %s, 0))", tenant):
-            raise Unavailable(f"another move of tenant {tenant} is under way")
+        stack.enter_context(_only_mover(router, tenant))
         listed = value(router, "SELECT perimeter_router.shard_of(%s)", tenant)
         # Any other shard is only searched for copies, so it may be down.
         shards = stack.enter_context(open_shards(conninfos, (listed, target)))
@@ -91,6 +90,18 @@ def move_tenant(url: str, tenant: str, target: str, on_step: Callable[[str], Non
         _await_earlier_calls(router)
         shards[source].execute("SELECT pg_temp.drop_copy(%s, %s)", [tenant, move.id])
         return Moved(source, rows, pause)
+
+
+@contextmanager
+def _only_mover(router: Connection, tenant: str) -> Iterator[None]:
+    if not value(router, "SELECT pg_try_advisory_lock(hashtextextended('move ' || %s, 0))", tenant):
+        raise Unavailable(f"another move of tenant {tenant} is under way")
+    try:
+        yield
+    finally:
+        # Closing frees the lock only once the server has ended the session, and the next move may come first.
+        with suppress(psycopg.OperationalError):
+            router.execute("SELECT pg_advisory_unlock_all()")
 
 
 def _settle(router: Connection, shards: Mapping[str, Connection], tenant: str, home: str) -> str:

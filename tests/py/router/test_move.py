@@ -2,7 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import psycopg
 import pytest
@@ -208,6 +208,19 @@ def test_two_moves_of_one_tenant_do_not_mix(sharded):
             sharded.move("acme", "west")
 
     sharded.move("acme", "west", at("copied", second))
+
+
+def test_a_move_can_follow_one_whose_sessions_have_yet_to_end(db, sharded, monkeypatch):
+    close = psycopg.Connection.close
+    with ExitStack() as later, monkeypatch.context() as patch:
+        # A server ends a session some time after `close` has returned.
+        patch.setattr(psycopg.Connection, "close", lambda connection: later.callback(close, connection))
+        with pytest.raises(Killed):
+            sharded.move("acme", "west", at("paused", kill))
+        sharded.move("acme", "west")
+        sharded.move("acme", "east")
+    spend(db, "acme")
+    assert_sound(db)
 
 
 def test_a_mover_that_lost_its_router_cannot_touch_the_tenant_again(db, sharded, shards):
